@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from random import Random
 
 
 def power(base: int, exponent: int) -> int:
@@ -41,6 +42,14 @@ def isqrt(number: int) -> int:
         raise ValueError("isqrt() argument must be nonnegative")
     root = int(math.sqrt(number))  # which can be one too large, once the number has been rounded
     return root - (root * root > number)
+
+
+def draw_below(generator: Random, count: int) -> int:
+    """By the same draws as the standard library makes, for a count from 1 to 2**62."""
+    bits = count.bit_length() & 63  # the masks change nothing, and tell the compiler so
+    while (drawn := generator.getrandbits(bits)) >= count:
+        pass
+    return drawn & 0x3FFF_FFFF_FFFF_FFFF
 
 
 def infinite_product(a: float, b: float, x: float, y: float) -> complex:

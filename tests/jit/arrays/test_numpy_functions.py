@@ -189,6 +189,10 @@ def test_vectors_that_overlap_or_differ_in_length(statement):
     assert outcome(compiled, np.frombuffer(bytes(16)), 0, 1, 1, 2) is ValueError
 
 
+def test_the_signs_of_a_vector_are_changed_natively():
+    assert in_a_loop(lambda a: (-a)[0] + abs(a)[1])(np.array([1.0, -4.0])) == 3.0
+
+
 def test_rows_are_updated_in_place():
     def step(positions, velocities):
         for i in range(len(positions)):

@@ -1,4 +1,4 @@
-"""The items of `bytes`, `bytearray`, `memoryview`, `array.array` and `mmap`.
+"""`bytes`, `bytearray`, `memoryview`, `array.array` and `mmap`: their items, and records over them.
 
 Their headers are read at each use, so a buffer that has been resized or closed is never misread.
 """
@@ -12,19 +12,27 @@ import struct
 import sys
 from dataclasses import replace
 from functools import cache
+from typing import NoReturn
 
 from packed import _core
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, rule, ty
+from packed._compiler.infer import Context, Value, integer, need, rule, ty
 from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, item_in, layout_of
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
-from packed._compiler.ops.numbers.floats import as_float
-from packed._compiler.ops.numbers.integers import as_index
+from packed._compiler.ops.storage.codecs import codec_for
+from packed._compiler.ops.storage.places import Location, Place, Slot
+from packed._compiler.ops.storage.runs import Root, Window, element_of, open_run
 from packed._compiler.ops.tuples import Slice, checked_position, from_start
+from packed._containers.buffer_view import view
+from packed._core import AssignmentError, TypeInfo
 from packed._platform import HAS_GIL
+from packed._records.annotations import info_of
+from packed._schema.paths import require_bytes
+from packed._storage.mapped import require_room
 
 _KINDS = {**dict.fromkeys("bhilqn", "i"), **dict.fromkeys("BHILQN", "u"), "f": "f", "d": "f"}
+_START = integer(0)
 _empty_array = cache(array.array)
 _READ_ONLY = 256  # beside the letter of the format, in what `buffer_form` gives
 # The names of the offsets of the data and of the length.
@@ -76,7 +84,7 @@ class Buffer(ty.Boxed, Strided):
             flags = c.load("i32", buffer, "PyMemoryViewObject.flags", ir.SHAPE)
             is_open = c.compare("eq", c.binary("and", flags, ir.from_runtime("RELEASED")), 0)
         elif self.exact is mmap.mmap:
-            is_open = c.compare("ne", data, 0)
+            is_open = c.nonzero(data)
         c.check(is_open, len, buffer)
         is_writable = ir.FALSE if self.form & _READ_ONLY else ir.TRUE
         return Layout(data, [length], [ir.word(self.item.size)], is_writable)
@@ -102,20 +110,20 @@ def _form_of(given: ty.Type) -> Buffer | None:
     return given if isinstance(given, Buffer) else None
 
 
-def as_buffer(c: Context, value: Value) -> Value:
+def _as_buffer(c: Context, value: Value) -> Value:
     """The value with the type of a `Buffer`, if it can have one."""
     form = _BYTES.get(value.type.cls)
     return value if form is None else Value(form, c.box(value))
 
 
 def _items(c: Context, value: Value) -> Indexed:
-    buffer = as_buffer(c, value)
+    buffer = _as_buffer(c, value)
     layout = layout_of(c, buffer)
 
     def item_at(position: ir.Atom) -> Value:
         found = item_in(buffer).load(c, layout.address(c, position))
         c.do("keep", buffer.atom)
-        return as_float(c, found, ty.FLOAT) if isinstance(found.type, ty.Float) else found
+        return c.as_float(found, ty.FLOAT) if isinstance(found.type, ty.Float) else found
 
     return layout.shape[0], item_at
 
@@ -131,24 +139,22 @@ def is_not_empty(c: Context, value: Value) -> Value | None:
 @rule(intrinsics.iterate, _form_of)
 def iterate(c: Context, buffer: Value) -> Value | None:
     """An `mmap` is left out, since a loop over it gives `bytes`."""
-    return None if buffer.type.cls is mmap.mmap else ByIndex.over(_items, as_buffer(c, buffer))
+    return None if buffer.type.cls is mmap.mmap else ByIndex.over(_items, _as_buffer(c, buffer))
 
 
 @rule(operator.getitem, _form_of, ty.Whole)
 def item(c: Context, buffer: Value, given: Value) -> Value:
-    index, (length, item_at) = as_index(c, given), _items(c, buffer)
+    index, (length, item_at) = c.as_index(given), _items(c, buffer)
     return item_at(checked_position(c, index, length, operator.getitem, c.box(buffer), index.atom))
 
 
 @rule(operator.setitem, _form_of, ty.Whole, ty.Real)
-def assign(c: Context, value: Value, given: Value, number: Value) -> Value | None:
-    buffer, index = as_buffer(c, value), as_index(c, given)
+def assign(c: Context, value: Value, given: Value, number: Value) -> Value:
+    buffer, index = _as_buffer(c, value), c.as_index(given)
     item = item_in(buffer)
-    if item.kind == "f":
-        number = as_float(c, number)
-    elif not isinstance(number.type, ty.Whole):
-        return None
-    fits = item.holds(c, number) if c.options.checked and item.kind != "f" else ir.TRUE
+    need(item.kind == "f" or isinstance(number.type, ty.Whole))
+    number = c.as_float(number) if item.kind == "f" else number
+    fits = c.fits(number, item.interval) if c.options.checked and item.kind != "f" else ir.TRUE
     passed, layout = c.passed(number), layout_of(c, buffer)
     position = from_start(c, index, layout.shape[0])
     is_valid = c.all_of(c.compare("ult", position, layout.shape[0]), fits, layout.is_writable)
@@ -158,36 +164,85 @@ def assign(c: Context, value: Value, given: Value, number: Value) -> Value | Non
 
 
 @rule(operator.getitem, Buffer | ty.Object | ty.Known, Slice)
-def part(c: Context, value: Value, cut: Value) -> Value | None:
+def part(c: Context, value: Value, cut: Value) -> Value:
     """CPython makes it, and its type is known."""
     made, cls = value.type, value.type.cls
     is_dense = cls is array.array or cut.parts[2].known in (None, 1)
     if cls in (bytearray, mmap.mmap):
         made = ty.Object(bytearray if cls is bytearray else bytes)
-    elif not (isinstance(made, Buffer) and is_dense):
-        return None
+    else:
+        need(isinstance(made, Buffer) and is_dense)
     return Value(made, c.invoke(operator.getitem, value, cut))
 
 
 rule(bytearray, ...)(lambda c, *given: Value(ty.Object(bytearray), c.invoke(bytearray, *given)))
 
 
-@rule(array.array, ty.Known, ...)
-def make_array(c: Context, code: Value, *items: Value) -> Value | None:
-    letter = code.known
-    is_valid = isinstance(letter, str) and letter in _KINDS and letter in array.typecodes
-    made = buffer_type(array.array(str(letter), [0]), 0) if is_valid else None
-    return None if made is None else Value(made, c.invoke(array.array, code, *items))
+@rule(array.array, str, ...)
+def make_array(c: Context, code: str, *items: Value) -> Value:
+    need(code in _KINDS and code in array.typecodes)
+    made = need(buffer_type(array.array(code, [0]), 0))
+    return Value(made, c.invoke(array.array, code, *items))
 
 
 @rule(memoryview, _form_of)
-def make_memoryview(c: Context, buffer: Value) -> Value | None:
-    source = _form_of(buffer.type)
-    made = source and Buffer.of(memoryview, source.form)
-    return None if made is None else Value(made, c.invoke(memoryview, buffer))
+def make_memoryview(c: Context, buffer: Value) -> Value:
+    made = need(Buffer.of(memoryview, need(_form_of(buffer.type)).form))
+    return Value(made, c.invoke(memoryview, buffer))
 
 
 @rule(operator.mul, Buffer, ty.Whole)
-def repeat(c: Context, value: Value, count: Value) -> Value | None:
-    is_array = value.type.cls is array.array
-    return Value(value.type, c.invoke(operator.mul, value, count)) if is_array else None
+def repeat(c: Context, value: Value, count: Value) -> Value:
+    need(value.type.cls is array.array)
+    return Value(value.type, c.invoke(operator.mul, value, count))
+
+
+class Overlay(Place):
+    """`packed.view`: a record whose parts are the bytes and an offset. Nothing is allocated."""
+
+    def locate(self, c: Context, value: Value, writing: bool) -> Location:
+        source, offset = value.parts
+        if isinstance(source.type, Strided):
+            data, (length,), _, is_writable = layout_of(c, source)
+        else:
+            run = open_run(c, source, writing=writing)
+            data, length, is_writable = run.locate(ir.word(0)).address(), run.length, ir.TRUE
+        last = c.binary("sub", length, self.info.size, "nsw")
+        fits = c.all_of(c.compare("sge", offset.atom, 0), c.compare("sle", offset.atom, last))
+        c.check(fits, require_room, self.info, length, offset.atom)
+        c.check(is_writable if writing else ir.TRUE, _read_only, self.info)
+        return Location.at(c, c.offset(data, offset.atom))
+
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        return c.invoke(view, self.info.ordinary or self.info.cls, *value.parts)
+
+
+def _read_only(info: TypeInfo) -> NoReturn:
+    raise AssignmentError(f"{info.name} cannot be changed: its storage is read-only")
+
+
+def _is_bytes(source: ty.Type) -> bool:
+    """Whether it is contiguous bytes, which are taken on trust."""
+    if isinstance(source, Strided):
+        is_byte = source.item.size == 1 and source.item.kind != "b"
+        return is_byte and source.ndim == 1 and source.is_dense
+    if isinstance(source, Window):
+        return source.parts[2] == ty.Int(1, 1) and _is_bytes(source.parts[0])
+    element = element_of(source)
+    is_rows = isinstance(source, Root) and not source.exact._family.splits
+    is_rows |= isinstance(source, Place) and source.info.kind == "array"
+    is_number = element is not None and element.stores_integer and not element.logical
+    return is_rows and is_number and element is not None and element.size == 1
+
+
+@rule(view, ty.Known, ..., keywords=True)
+def make_view(c: Context, cls: Value, buffer: Value, offset: Value = _START) -> Value | None:
+    try:
+        info = info_of(cls.known)
+        require_bytes(info)
+    except TypeError:
+        return None
+    source, codec = _as_buffer(c, buffer), need(codec_for(Slot(info, None)))
+    need(isinstance(offset.type, ty.Whole) and info.kind == "record" and _is_bytes(source.type))
+    place = Overlay.of([source, c.as_index(offset).retyped(ty.I64)], info)
+    return codec.load(c, place.type_as(Overlay).locate(c, place, False), place)

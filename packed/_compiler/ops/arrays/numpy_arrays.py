@@ -13,19 +13,19 @@ import numpy as np
 
 from packed._columns.checked.array import CheckedArray
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, constant, ty
+from packed._compiler.infer import Context, Value, ty
 from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, layout_of
 from packed._compiler.ops.storage.places import locate
 
 DType = np.dtype[np.generic]
+Axes = tuple[int, ...]
 MOST_DIMENSIONS = 32
 BLOCK = ty.Object(bytes)  # the memory of a new array, which nothing but its views can reach
 # The offsets in PyArrayObject and PyArray_Descr, which are part of NumPy 2's ABI.
 _HEAD = object.__basicsize__
-_HEADER, _EXTENT = (
-    ir.Access(ir.Region.SHAPE, ir.STEADY, bounds) for bounds in (None, EXTENT.bounds)
-)
+_HEADER = ir.Access(ir.Region.SHAPE, ir.STEADY)
+_EXTENT = replace(_HEADER, bounds=EXTENT.bounds)
 _DATA, _NDIM, _SHAPE, _STRIDES, _DTYPE, _FLAGS = (_HEAD + 8 * n for n in (0, 1, 2, 3, 5, 6))
 _LETTERS = _HEAD + 8  # the dtype's kind, char and byteorder
 _WRITEABLE = 0x400
@@ -51,10 +51,6 @@ class Array(Strided):
     letters: str
 
     @property
-    def cls(self) -> type:
-        return self.exact
-
-    @property
     def dtype(self) -> DType:
         dtype = np.dtype(self.letters[1])
         return dtype if self.letters[2] in "=|" else dtype.newbyteorder(self.letters[2])  # type: ignore[arg-type]
@@ -77,8 +73,7 @@ class Array(Strided):
 
 
 def form_of(array: Value) -> Array:
-    assert isinstance(array.type, Array)
-    return array.type
+    return array.type_as(Array)
 
 
 class ArrayObject(Array):
@@ -130,7 +125,7 @@ class ArrayObject(Array):
             is_as_dense = c.any_of(c.compare("eq", strides[-1], self.item.size), *is_unused)
             strides[-1] = ir.word(self.item.size)
         data = c.load("ptr", array, _DATA, _HEADER)
-        return Layout(data, shape, strides, c.compare("ne", flag, 0)), is_as_dense
+        return Layout(data, shape, strides, c.nonzero(flag)), is_as_dense
 
 
 def _changed() -> NoReturn:
@@ -211,9 +206,8 @@ def _moved() -> NoReturn:
 
 
 def _taken_apart(view: Value) -> tuple[Value, tuple[ir.Atom, ...]]:
-    assert isinstance(view.type, View)
-    count = len(view.type.base.kinds)
-    return Value(view.type.base, *view.atoms[:count]), view.atoms[count:]
+    base = view.type_as(View).base
+    return Value(base, *view.atoms[: len(base.kinds)]), view.atoms[len(base.kinds) :]
 
 
 def size_of(c: Context, shape: Sequence[ir.Atom]) -> ir.Atom:
@@ -233,16 +227,9 @@ def base_of(array: Value) -> Value:
     return _taken_apart(array)[0] if isinstance(array.type, View) else array
 
 
-def view_of(
-    c: Context,
-    source: Value,
-    form: Array,
-    offset: ir.Atom,
-    axes: Sequence[tuple[ir.Atom, ir.Atom]],
-    is_writable: ir.Atom,
-) -> Value:
-    """A view of an array or of a field. `axes` are the extents, each with its stride."""
-    base = base_of(source)
+def view_of(c: Context, source: Value, form: Array, within: Layout) -> Value:
+    """A view of an array or of a field. The layout's `data` is an offset from the source's."""
+    base, (offset, shape, strides, is_writable) = base_of(source), within
     sites: tuple[Hashable, ...] = (c.site,)
     if isinstance(source.type, View):
         sites = tuple(dict.fromkeys((*source.type.sites, *sites)))
@@ -250,12 +237,11 @@ def view_of(
         offset = c.binary("add", before, offset, "nsw")
     else:
         origin, size = _extent(c, base)
-    made = View(form.item, len(axes), form.is_dense, form.exact, form.letters, base.type, sites)
-    shape, strides = zip(*axes, strict=True)
+    made = View(form.item, len(shape), form.is_dense, form.exact, form.letters, base.type, sites)
     return Value(made, *base.atoms, origin, size, is_writable, offset, *shape, *strides)
 
 
-def made_by_numpy(c: Context, form: Array, function: object, *arguments: Value) -> Value:
+def made_by_numpy(c: Context, form: Array, function: object, *arguments: Value | str) -> Value:
     """The array that a call gives. A subclass of someone else's may have made anything."""
     made = c.interpret(function, *arguments).atom
     return c.expect(made, form.reboxed()) if form.is_standard else c.guess(made, form.reboxed())
@@ -269,17 +255,12 @@ def stand_in(c: Context, array: Value) -> Value:
     address = Value(ty.I64, c.emit("ptrtoint", "i64", layout.data))
     shape, strides = (ty.Tuple.of(Value(ty.I64, atom) for atom in each) for each in layout[1:3])
     flag = Value(ty.I64, c.resized(layout.is_writable, "i64", signed=False))
-    described = constant(array.type.dtype.str), address, shape, strides, flag
-    return Value(ty.ANY, c.invoke(_over, base_of(array), *described))
+    dtype = array.type.dtype.str
+    return Value(ty.ANY, c.invoke(_over, base_of(array), dtype, address, shape, strides, flag))
 
 
 def _over(
-    base: object,
-    dtype: str,
-    address: int,
-    shape: tuple[int, ...],
-    strides: tuple[int, ...],
-    is_writable: int,
+    base: object, dtype: str, address: int, shape: Axes, strides: Axes, is_writable: int
 ) -> object:
     interface = {"typestr": dtype, "shape": shape, "strides": strides, "version": 3}
     held = base if type(base) is bytes else np.asarray(base)  # which pins a record's container

@@ -14,26 +14,18 @@ import numpy as np
 from packed._columns.checked.array import CheckedArray
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, constant, integer, rule, ty
-from packed._compiler.ops.arrays.numpy_arrays import (
-    MOST_DIMENSIONS,
-    Array,
-    base_of,
-    form_of,
-    made_by_numpy,
-    size_of,
-    stand_in,
-    view_of,
-)
+from packed._compiler.infer import Context, Value, constant, integer, need, rule, ty
+from packed._compiler.ops.arrays import numpy_arrays as arrays
+from packed._compiler.ops.arrays.numpy_arrays import MOST_DIMENSIONS, Array, base_of, form_of
 from packed._compiler.ops.arrays.numpy_scalars import converted, from_item
 from packed._compiler.ops.arrays.strided import Layout, item_in, layout_of
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
-from packed._compiler.ops.numbers.integers import as_int, clipped, within
 from packed._compiler.ops.storage.places import Place, locate
 from packed._compiler.ops.storage.runs import slice_bounds
 from packed._compiler.ops.tuples import Slice, from_start
 from packed._compiler.stdlib import array_loops
 
+_Compound = ty.Tuple | Slice | ty.Union
 _ELLIPSIS = ty.Known(...)
 _MOST_CASES = 16
 _INDEXES = array_loops.indexes_of_line, array_loops.indexes_of_plane, array_loops.indexes_of_cube
@@ -62,8 +54,7 @@ def require_writable(
 
 def _position(c: Context, index: Value, axis: int, extent: ir.Atom) -> ir.Atom:
     described = c.passed(index), ir.word(axis), extent
-    c.check(within(c, index, ty.I64), _out_of_bounds, *described)
-    position = from_start(c, clipped(c, index, ty.I64), extent)
+    position = from_start(c, c.limited(index, ty.I64, _out_of_bounds, *described), extent)
     if c.options.boundscheck:
         c.check(c.compare("ult", position, extent), _out_of_bounds, *described)
     return position
@@ -77,27 +68,34 @@ def _address(c: Context, layout: Layout, indexes: list[Value]) -> ir.Atom:
 def _indexes(c: Context, key: Value) -> list[Value]:
     """A bool stays one, since to NumPy it is a mask."""
     given = key.parts if isinstance(key.type, ty.Tuple) else [key]
-    return [as_int(c, each) if isinstance(each.type, ty.IntSubclass) else each for each in given]
+    return [c.as_int(each) if isinstance(each.type, ty.IntSubclass) else each for each in given]
 
 
 def _names_an_item(array: Value, indexes: list[Value]) -> bool:
     return len(indexes) == form_of(array).ndim and all(isinstance(i.type, ty.Int) for i in indexes)
 
 
-def _is_basic(array: Value, indexes: list[Value]) -> bool:
-    """Whether these indexes give a view, of at least one dimension."""
+def _takes_an_axis(index: Value) -> bool:
+    if not isinstance(index.type, Slice):
+        return isinstance(index.type, ty.Int)
+    ends = (end for end in index.type.parts if end != ty.NONE)
+    return all(isinstance(end, ty.Int) and end.lies_within(ty.WIDE) for end in ends)
 
-    def is_end(end: Value) -> bool:
-        return end.type == ty.NONE or (
-            isinstance(end.type, ty.Int) and end.bounds.lies_within(ty.WIDE)
-        )
 
-    numbers = sum(isinstance(each.type, ty.Int) for each in indexes)
-    cuts = sum(isinstance(each.type, Slice) and all(map(is_end, each.parts)) for each in indexes)
-    added, gaps = (sum(each.type == wanted for each in indexes) for wanted in (ty.NONE, _ELLIPSIS))
-    ndim = form_of(array).ndim
-    is_valid = numbers + cuts + added + gaps == len(indexes) and numbers + cuts <= ndim
-    return is_valid and gaps <= 1 and 0 < ndim - numbers + added <= MOST_DIMENSIONS
+def _spelt_out(c: Context, array: Value, key: Value) -> list[Value]:
+    """The indexes, with a slice for each axis that they pass over. Only basic ones give any."""
+    indexes = _indexes(c, key)
+    passed = form_of(array).ndim - sum(map(_takes_an_axis, indexes))
+    gap = next((at for at, each in enumerate(indexes) if each.type == _ELLIPSIS), len(indexes))
+    found = [*indexes[:gap], *[Slice.of([Value(ty.NONE)] * 3)] * passed, *indexes[gap + 1 :]]
+    is_basic = passed >= 0 and all(each.type == ty.NONE or _takes_an_axis(each) for each in found)
+    return found if is_basic else []
+
+
+def ndim_of_part(c: Context, array: Value, key: Value) -> int:
+    """That of the view which the key gives, or 0 if it gives none."""
+    ndim = sum(not isinstance(each.type, ty.Int) for each in _spelt_out(c, array, key))
+    return ndim if ndim <= MOST_DIMENSIONS else 0
 
 
 def _by_cases(c: Context, key: Value, build: Callable[[Value], Value]) -> Value:
@@ -110,16 +108,13 @@ def _by_cases(c: Context, key: Value, build: Callable[[Value], Value]) -> Value:
 
 
 def _count_cases(key: Value) -> int:
-    counts = (
-        [*map(_count_cases, key.parts)] if isinstance(key.type, ty.Tuple | Slice | ty.Union) else []
-    )
+    counts = map(_count_cases, key.parts if isinstance(key.type, _Compound) else [])
     return sum(counts) if isinstance(key.type, ty.Union) else math.prod(counts)
 
 
-@rule.for_each([operator.getitem, operator.setitem], Array, ty.Tuple | Slice | ty.Union, ...)
-def by_cases(function: object, c: Context, array: Value, key: Value, *rest: Value) -> Value | None:
-    if not 1 < _count_cases(key) <= _MOST_CASES:
-        return None
+@rule.for_each([operator.getitem, operator.setitem], Array, _Compound, ...)
+def by_cases(function: object, c: Context, array: Value, key: Value, *rest: Value) -> Value:
+    need(1 < _count_cases(key) <= _MOST_CASES)
     return _by_cases(c, key, lambda case: c.apply(function, array, case, *rest))
 
 
@@ -130,15 +125,14 @@ def _read(c: Context, array: Value, address: ir.Atom) -> Value:
 
 
 @rule(operator.getitem, Array, ty.Type)
-def subscript(c: Context, array: Value, key: Value) -> Value | None:
+def subscript(c: Context, array: Value, key: Value) -> Value:
     indexes = _indexes(c, key)
     if _names_an_item(array, indexes):
         return _read(c, array, _address(c, layout_of(c, array), indexes))
-    if _is_basic(array, indexes):
-        return _part(c, array, key)
-    if ty.UNEXPECTED in key.type.walk():
-        return Value(ty.UNEXPECTED, c.invoke(operator.getitem, stand_in(c, array), key))
-    return None
+    if ndim_of_part(c, array, key):
+        return part_of(c, array, key)
+    need(ty.UNEXPECTED in key.type.walk())
+    return Value(ty.UNEXPECTED, c.invoke(operator.getitem, arrays.stand_in(c, array), key))
 
 
 def _lives_in_registers(c: Context, array: Value) -> bool:
@@ -147,22 +141,14 @@ def _lives_in_registers(c: Context, array: Value) -> bool:
     return is_plain and c.assumptions.holds("stays", c.site)
 
 
-def _spelt_out(ndim: int, indexes: list[Value]) -> list[Value]:
-    """With a slice for each axis that the indexes pass over."""
-    taken = sum(isinstance(each.type, ty.Int | Slice) for each in indexes)
-    gap = next((at for at, each in enumerate(indexes) if each.type == _ELLIPSIS), len(indexes))
-    return [*indexes[:gap], *[Slice.of([Value(ty.NONE)] * 3)] * (ndim - taken), *indexes[gap + 1 :]]
-
-
-def _part(c: Context, array: Value, key: Value, is_private: bool = False) -> Value:
-    form = form_of(array)
-    indexes = _spelt_out(form.ndim, _indexes(c, key))
+def part_of(c: Context, array: Value, key: Value, is_private: bool = False) -> Value:
+    """The view that a key gives. One that `is_private` is never seen by the program."""
+    form, indexes = form_of(array), _spelt_out(c, array, key)
     last = indexes[-1]
     is_dense = isinstance(last.type, Slice) and last.parts[2].known in (None, 1) and form.is_dense
-    ndim = sum(not isinstance(each.type, ty.Int) for each in indexes)
-    form = replace(form, ndim=ndim, is_dense=is_dense)
+    form = replace(form, ndim=ndim_of_part(c, array, key), is_dense=is_dense)
     if not (is_private or _lives_in_registers(c, array)):
-        return made_by_numpy(c, form, operator.getitem, array, key)
+        return arrays.made_by_numpy(c, form, operator.getitem, array, key)
     layout, axis = layout_of(c, array), 0
     offset: ir.Atom = ir.word(0)
     axes: list[tuple[ir.Atom, ir.Atom]] = []
@@ -177,27 +163,17 @@ def _part(c: Context, array: Value, key: Value, is_private: bool = False) -> Val
         elif all(end.type == ty.NONE for end in index.parts):
             axes.append((extent, stride))
         else:
-            found = slice_bounds(c, index, extent)
-            assert found is not None
-            start, step, count = found
+            start, step, count = need(slice_bounds(c, index, extent))
             is_empty = c.compare("eq", count, 0)
             first = c.select(is_empty, first, start.atom)
             axes.append((count, c.select(is_empty, stride, c.binary("mul", stride, step.atom))))
         offset, axis = c.binary("add", offset, c.binary("mul", first, stride)), axis + 1
-    return view_of(c, array, form, offset, axes, layout.is_writable)
-
-
-def private_view(c: Context, array: Value, key: Value, ndim: int | None = None) -> Value | None:
-    """One that the program never sees. None if the key gives no view, or none of that `ndim`."""
-    indexes = _indexes(c, key)
-    if not _is_basic(array, indexes):
-        return None
-    count = sum(not isinstance(i.type, ty.Int) for i in _spelt_out(form_of(array).ndim, indexes))
-    return _part(c, array, key, is_private=True) if ndim in (None, count) else None
+    shape, strides = map(list, zip(*axes, strict=True))
+    return arrays.view_of(c, array, form, Layout(offset, shape, strides, layout.is_writable))
 
 
 @rule(operator.setitem, Array, ty.Type, ty.Type)
-def assign(c: Context, array: Value, key: Value, value: Value) -> Value | None:
+def assign(c: Context, array: Value, key: Value, value: Value) -> Value:
     if isinstance(value.type, ty.Union):
         return c.split(value, lambda member: c.apply(operator.setitem, array, key, member))
     form, indexes = form_of(array), _indexes(c, key)
@@ -211,12 +187,12 @@ def assign(c: Context, array: Value, key: Value, value: Value) -> Value | None:
         form.item.store(c, _address(c, layout, indexes), number)
         return Value(ty.NONE)
     if ty.UNEXPECTED in key.type.walk():
-        c.invoke(operator.setitem, stand_in(c, array), key, value)
+        c.invoke(operator.setitem, arrays.stand_in(c, array), key, value)
         return Value(ty.NONE)
-    if isinstance(value.type, ty.Real) and (part := private_view(c, array, key)):
-        require_writable(c, part, layout_of(c, part))
-        return c.apply(array_loops.fill, part, converted(c, value, form.item, column))
-    return None
+    need(isinstance(value.type, ty.Real) and ndim_of_part(c, array, key))
+    part = part_of(c, array, key, is_private=True)
+    require_writable(c, part, layout_of(c, part))
+    return c.apply(array_loops.fill, part, converted(c, value, form.item, column))
 
 
 @rule(np.ndarray.fill, Array, ty.Real)
@@ -227,20 +203,18 @@ def fill(c: Context, array: Value, number: Value) -> Value:
 rule(len, Array)(lambda c, array: Value(ty.LENGTH, layout_of(c, array).shape[0]))
 
 
-@rule(getattr, Array, ty.Known)
-def attribute(c: Context, array: Value, given: Value) -> Value | None:
-    form, name = form_of(array), given.known
-    if name not in ("shape", "strides", "size", "nbytes", "ndim", "itemsize", "dtype", "T"):
-        return None
-    layout = layout_of(c, array)
+@rule(getattr, Array, str)
+def attribute(c: Context, array: Value, name: str) -> Value | None:
+    need(name in ("shape", "strides", "size", "nbytes", "ndim", "itemsize", "dtype", "T"))
+    form, layout = form_of(array), layout_of(c, array)
     match name:
         case "shape":
             return ty.Tuple.of(Value(ty.LENGTH, extent) for extent in layout.shape)
         case "strides":  # not those of the layout, which replaces one that is never taken
-            return c.expect(c.interpret(getattr, array, given), ty.Tuple((ty.I64,) * form.ndim))
+            return c.expect(c.interpret(getattr, array, name), ty.Tuple((ty.I64,) * form.ndim))
         case "size" | "nbytes":
             unit = [ir.word(form.item.size)] if name == "nbytes" else []
-            return Value(ty.Int(0, ty.I64.high), size_of(c, [*layout.shape, *unit]))
+            return Value(ty.Int(0, ty.I64.high), arrays.size_of(c, [*layout.shape, *unit]))
         case "ndim" | "itemsize":
             return integer(form.ndim if name == "ndim" else form.item.size)
         case "dtype" if form.letters[2] in "=|":
@@ -248,17 +222,16 @@ def attribute(c: Context, array: Value, given: Value) -> Value | None:
         case "T" if form.is_standard:
             form = replace(form, is_dense=form.is_dense and form.ndim == 1)
             if not _lives_in_registers(c, array):
-                return made_by_numpy(c, form, getattr, array, given)
-            axes = list(zip(layout.shape, layout.strides, strict=True))[::-1]
-            return view_of(c, array, form, ir.word(0), axes, layout.is_writable)
+                return arrays.made_by_numpy(c, form, getattr, array, name)
+            axes = Layout(ir.word(0), layout.shape[::-1], layout.strides[::-1], layout.is_writable)
+            return arrays.view_of(c, array, form, axes)
     return None
 
 
 @rule(intrinsics.unpack, Array, ty.Int)
-def unpack(c: Context, array: Value, count: Value) -> Value | None:
-    number = count.known
-    if not isinstance(number, int) or number > MOST_DIMENSIONS:
-        return None
+def unpack(c: Context, array: Value, count: Value) -> Value:
+    number = count.bounds.high
+    need(count.known == number <= MOST_DIMENSIONS)
     extent = c.apply(len, array).atom
     c.check(c.compare("eq", extent, number), _not_that_many, extent, number)
     return ty.Tuple.of(c.apply(operator.getitem, array, index) for index in range(number))
@@ -272,7 +245,7 @@ def _rows(c: Context, array: Value) -> Indexed:
     layout = layout_of(c, array)
     if form_of(array).ndim == 1:
         return layout.shape[0], lambda index: _read(c, array, layout.address(c, index))
-    return layout.shape[0], lambda index: _part(c, array, Value(ty.LENGTH, index))
+    return layout.shape[0], lambda index: part_of(c, array, Value(ty.LENGTH, index))
 
 
 rule(intrinsics.iterate, Array)(lambda c, array: ByIndex.over(_rows, array))
@@ -285,12 +258,10 @@ def shape_in(given: Sequence[Value]) -> Sequence[Value]:
 
 
 @rule(np.ndindex, ty.Int | ty.Tuple, ...)
-def indexes_within(c: Context, *given: Value) -> Value | None:
+def indexes_within(c: Context, *given: Value) -> Value:
     shape = shape_in(given)
-    if not 0 < len(shape) <= len(_INDEXES) or not all(isinstance(n.type, ty.Int) for n in shape):
-        return None
-    if not c.assumptions.holds("fuses", c.site):
-        return None
+    need(0 < len(shape) <= len(_INDEXES) and all(isinstance(n.type, ty.Int) for n in shape))
+    need(c.assumptions.holds("fuses", c.site))
     for extent in shape:
-        c.check(within(c, extent, ty.LENGTH), np.empty, extent)
+        c.check(c.fits(extent, ty.LENGTH), np.empty, extent)
     return c.apply(_INDEXES[len(shape) - 1], *shape)

@@ -1,28 +1,30 @@
-"""NumPy's single numbers. Integers and `float64` read as Python's; `float32` keeps its width."""
+"""NumPy's single numbers, and its ufuncs on them.
+
+Integers and `float64` read as Python's; `float32` keeps its width.
+"""
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from packed._columns.checked.array import CheckedArray
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, boolean, constant, rule, ty
+from packed._compiler.infer import Context, Value, boolean, constant, need, rule, ty
 from packed._compiler.ops.arrays.numpy_arrays import item_of
 from packed._compiler.ops.arrays.strided import Item
-from packed._compiler.ops.numbers.floats import as_float, is_not_infinite
-from packed._compiler.ops.numbers.integers import (
-    COMPARISONS,
-    OPERATORS,
-    as_int,
-    clipped,
-    with_in_place,
-)
-from packed._compiler.ops.storage.codecs import Integer
+from packed._compiler.ops.numbers.floats import compute, is_finite, is_not_infinite, negative
+from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS, with_in_place
 from packed._compiler.ops.storage.places import Location
 
+Number = ty.Float | ty.Single | ty.Int
+Formula = Callable[..., ir.Atom]
+_FLOATS = {4: ty.F32_FIELD, 8: ty.F64_FIELD}
 _VALUE = object.__basicsize__  # where a scalar object has its number
 _ARITHMETIC = with_in_place("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
 _LOGICAL = {"and": "and", "or": "or", "xor": "xor", "add": "or", "mul": "and"}
@@ -35,7 +37,7 @@ class Float32(ty.Single):
         return Scalar(np.float32)
 
     def box(self, c: Context, value: Value) -> ir.Atom:
-        return c.invoke(np.float32, as_float(c, value))
+        return c.invoke(np.float32, c.as_float(value))
 
 
 class NumPyBool(ty.Bool):
@@ -55,10 +57,6 @@ class Scalar(ty.Type):
     """Says how to unbox one of NumPy's scalars. No value has this type."""
 
     exact: type[np.generic]
-
-    @property
-    def cls(self) -> type:
-        return self.exact
 
     def reboxed(self) -> ty.Type:
         return self
@@ -86,12 +84,9 @@ def scalar_type(value: object, depth: int) -> ty.Type | None:
 def from_item(c: Context, number: Value, item: Item) -> Value:
     """A number that fits the item, with the type that compiled code reads such an item as."""
     c.assumptions.refute("no numbers from NumPy")
-    codec = item.codec
-    if item.kind == "b":
-        return Value(NumPyBool(), number.atom)
-    if isinstance(codec, Integer):
-        return c.coerce(number, NumPyInt(codec.interval.low, codec.interval.high))
-    return from_float(c, as_float(c, number, ty.F32_FIELD if item.size == 4 else ty.F64_FIELD))
+    if item.kind in "iu":
+        return c.coerce(number, NumPyInt(item.interval.low, item.interval.high))
+    return from_float(c, number if item.kind == "b" else c.as_float(number, _FLOATS[item.size]))
 
 
 def from_float(c: Context, number: Value) -> Value:
@@ -105,7 +100,7 @@ def from_float(c: Context, number: Value) -> Value:
 def as_operand(c: Context, value: Value) -> Value:
     """Floats of each rank widen one another as NumPy's do, and so does a wide integer item."""
     if isinstance(value.type, NumPyInt) and value.type.high >= 2**16:
-        return as_float(c, value, ty.F64_FIELD)
+        return c.as_float(value, ty.F64_FIELD)
     return Value(ty.F32_FIELD, value.atom) if isinstance(value.type, ty.Single) else value
 
 
@@ -125,25 +120,23 @@ def converted(c: Context, value: Value, item: Item, column: Value | None = None)
         held = c.interpret(_held, *context, value).atom
         expected = {"b": ty.BOOL, "f": ty.FLOAT, "i": ty.I64, "u": ty.WIDE}[item.kind]
         value, is_float = c.expect(held, expected), item.kind == "f"
-    codec = item.codec
-    if not isinstance(codec, Integer):
-        rounded = as_float(c, value, ty.F32_FIELD if item.size == 4 else ty.F64_FIELD)
+    if item.kind == "f":
+        rounded = c.as_float(value, _FLOATS[item.size])
         if column and item.size == 4 and c.options.checked and isinstance(value.type, ty.Float):
-            was_infinite = c.negated(is_not_infinite(c, as_float(c, value).atom))
+            was_infinite = c.negated(is_not_infinite(c, c.as_float(value).atom))
             fits = c.any_of(is_not_infinite(c, rounded.atom), was_infinite)
-            c.check(fits, _held, *map(c.box, context), value)
+            c.check(fits, _held, *context, value)
         return rounded
     if item.kind == "b":
         return c.apply(operator.truth, value)
-    value = _truncated(c, value, item) if is_float else as_int(c, value)
+    value = _truncated(c, value, item) if is_float else c.as_int(value)
     if not c.options.checked:
-        return codec.convert(c, value)
-    c.check(item.holds(c, value), _held, *map(c.box, context), value)
-    return clipped(c, value, codec.interval)
+        return item.codec.convert(c, value)
+    return c.limited(value, item.interval, _held, *context, value)
 
 
 def _truncated(c: Context, value: Value, item: Item) -> Value:
-    real = as_float(c, value)
+    real = c.as_float(value)
     is_signed = c.compare("ult", real.atom, 2.0**63) if item[:2] == ("u", 8) else ir.TRUE
     return c.usually(is_signed, lambda: c.compute(int, real), ty.WIDE, int, real)
 
@@ -153,14 +146,13 @@ def construct(cls: type[np.generic], c: Context, value: Value) -> Value:
     return from_item(c, converted(c, value, SCALARS[cls]), SCALARS[cls])
 
 
-@rule.for_each([*_ARITHMETIC, *COMPARISONS], ty.Single, ty.Real)
-@rule.for_each([*_ARITHMETIC, *COMPARISONS], ty.Real, ty.Single)
+@rule.for_each([*_ARITHMETIC, *COMPARISONS], ty.Single, ty.Real, either_order=True)
 @rule.for_each([min, max], ty.Single, ty.Single)
 @rule.for_each([operator.neg, operator.pos, abs], ty.Single)
 def on_singles(function: object, c: Context, *operands: Value) -> Value:
     """An int that meets a `float32` becomes one, even in a comparison."""
     given = (as_operand(c, each) for each in operands)
-    floats = (each if isinstance(each.type, ty.Float) else as_float(c, each) for each in given)
+    floats = (each if isinstance(each.type, ty.Float) else c.as_float(each) for each in given)
     return from_float(c, c.apply(function, *floats))
 
 
@@ -169,10 +161,9 @@ rule(operator.truth, ty.Single)(lambda c, value: c.apply(operator.truth, as_oper
 
 
 @rule(round, ty.Float, ty.Whole, first=True)
-def round_as_numpy(c: Context, value: Value, digits: Value) -> Value | None:
+def round_as_numpy(c: Context, value: Value, digits: Value) -> Value:
     """NumPy scales before it rounds, and so can differ from Python in the last digit kept."""
-    if value.type != ty.F64_FIELD or c.options.float32:
-        return None
+    need(value.type == ty.F64_FIELD and not c.options.float32)
     rounded = c.interpret(round, with_its_width(c, value), digits).atom
     return c.expect(rounded, Scalar(np.float64))
 
@@ -195,21 +186,19 @@ def with_its_width(c: Context, value: Value) -> Value:
     return value if cls is None else Value(ty.ANY, c.invoke(cls, value))
 
 
-@rule(getattr, NumPyInt | NumPyBool | ty.Float | ty.Single, ty.Known, first=True)
-def attribute(c: Context, number: Value, name: Value) -> Value | None:
+@rule(getattr, NumPyInt | NumPyBool | ty.Float | ty.Single, str, first=True)
+def attribute(c: Context, number: Value, name: str) -> Value:
     """One that only NumPy's scalar has."""
-    if name.known == "item" and (scalar_class(number.type) or isinstance(number.type, ty.Single)):
+    if name == "item" and (scalar_class(number.type) or isinstance(number.type, ty.Single)):
         return ty.Method.of([constant(np.generic.item), number])
-    if scalar_class(number.type) is None or hasattr(number.type.cls, str(name.known)):
-        return None
-    return Value(ty.ANY, c.interpret(getattr, with_its_width(c, number), name).atom)
+    need(scalar_class(number.type) and not hasattr(number.type.cls, name))
+    return c.interpret(getattr, with_its_width(c, number), name).retyped(ty.ANY)
 
 
 @rule(operator.getitem, NumPyInt | NumPyBool | ty.Float, ty.Type, first=True)
-def subscript(c: Context, number: Value, index: Value) -> Value | None:
-    if scalar_class(number.type) is None:
-        return None
-    return Value(ty.ANY, c.interpret(operator.getitem, with_its_width(c, number), index).atom)
+def subscript(c: Context, number: Value, index: Value) -> Value:
+    need(scalar_class(number.type))
+    return c.interpret(operator.getitem, with_its_width(c, number), index).retyped(ty.ANY)
 
 
 @rule(np.generic.item, ty.Real, ...)
@@ -218,28 +207,25 @@ def as_pythons(c: Context, number: Value, *others: Value) -> Value:
         return Value(ty.ANY, c.interpret(np.generic.item, with_its_width(c, number), *others).atom)
     if isinstance(number.type, ty.Int):
         return Value(ty.Int(number.type.low, number.type.high), number.atom)
-    return Value(ty.BOOL, number.atom) if isinstance(number.type, ty.Bool) else as_float(c, number)
+    return Value(ty.BOOL, number.atom) if isinstance(number.type, ty.Bool) else c.as_float(number)
 
 
-@rule(isinstance, NumPyInt | NumPyBool | ty.Float, ty.Known, first=True)
-def is_numpys(c: Context, number: Value, given: Value) -> Value | None:
-    cls, wanted = scalar_class(number.type), given.known
-    is_asked = isinstance(wanted, type) and issubclass(wanted, np.generic)
-    return boolean(wanted in cls.__mro__) if cls and is_asked else None
+@rule(isinstance, NumPyInt | NumPyBool | ty.Float, type, first=True)
+def is_numpys(c: Context, number: Value, wanted: type) -> Value:
+    need(issubclass(wanted, np.generic))
+    return boolean(wanted in need(scalar_class(number.type)).__mro__)
 
 
-@rule.for_each(with_in_place(*_LOGICAL), NumPyBool, ty.Bool, first=True)
-@rule.for_each(with_in_place(*_LOGICAL), ty.Bool, NumPyBool, first=True)
+@rule.for_each(with_in_place(*_LOGICAL), NumPyBool, ty.Bool, either_order=True, first=True)
 def logical(function: object, c: Context, left: Value, right: Value) -> Value:
     return Value(NumPyBool(), c.binary(_LOGICAL[OPERATORS[function]], left.atom, right.atom))
 
 
 @rule.for_each(COMPARISONS, ty.Int | ty.Float, ty.Int | ty.Float, first=True)
-def compare(function: object, c: Context, *operands: Value) -> Value | None:
+def compare(function: object, c: Context, *operands: Value) -> Value:
     """Of an item with a number. It gives NumPy's bool."""
     has_double = not c.options.float32 and any(each.type == ty.F64_FIELD for each in operands)
-    if not (has_double or any(isinstance(each.type, NumPyInt) for each in operands)):
-        return None
+    need(has_double or any(isinstance(each.type, NumPyInt) for each in operands))
     return from_float(c, c.apply(function, *(as_pythons(c, each) for each in operands)))
 
 
@@ -264,3 +250,74 @@ def _ambiguous_inversion() -> None:
         "compiled code cannot tell whether `~` is given Python's bool or NumPy's: write `not x`, "
         "or `~int(x)`"
     )
+
+
+def _by_libm(name: str, c: Context, *reals: ir.Atom) -> ir.Atom:
+    return c.math(name, *reals, flags=c.options.fastmath)
+
+
+def _scaled(factor: float, c: Context, x: ir.Atom) -> ir.Atom:
+    return c.binary("fmul", x, ir.Literal(x.kind, factor))
+
+
+def _extreme(predicate: str, c: Context, x: ir.Atom, y: ir.Atom) -> ir.Atom:
+    return c.select(c.any_of(c.compare(predicate, x, y), c.compare("uno", x, x)), x, y)
+
+
+def _sign(c: Context, x: ir.Atom) -> ir.Atom:
+    unit, zero = c.math("copysign", ir.Literal(x.kind, 1.0), x), ir.Literal(x.kind, 0.0)
+    return c.select(c.compare("one", x, zero), unit, c.binary("fadd", x, zero))
+
+
+_LIBM = (
+    *("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "fabs", "hypot"),
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "copysign", "rint"),
+)
+_INVERSES = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
+# These make floats of ints.
+_FORMULAS: dict[str, Formula] = {
+    **{name: partial(_by_libm, name) for name in _LIBM},
+    **{f"arc{name}": partial(_by_libm, f"a{name}") for name in _INVERSES},
+    **dict.fromkeys(("degrees", "rad2deg"), partial(_scaled, 180 / math.pi)),
+    **dict.fromkeys(("radians", "deg2rad"), partial(_scaled, math.pi / 180)),
+    "divide": lambda c, x, y: compute(c, "fdiv", x, y),
+    "isnan": lambda c, x: c.compare("uno", x, x),
+    "isinf": lambda c, x: c.compare("oeq", c.math("fabs", x), math.inf),
+    "isfinite": is_finite,
+}
+# Each of these has a formula for floats, and perhaps a function that is compiled for ints.
+_BY_TYPE: dict[str, tuple[Formula, object]] = {
+    **{name: (partial(_by_libm, name), None) for name in ("floor", "ceil", "trunc", "fmod")},
+    "power": (partial(_by_libm, "pow"), None),
+    "absolute": (partial(_by_libm, "fabs"), abs),
+    "negative": (negative, operator.neg),
+    "add": (lambda c, x, y: compute(c, "fadd", x, y), operator.add),
+    "subtract": (lambda c, x, y: compute(c, "fsub", x, y), operator.sub),
+    "multiply": (lambda c, x, y: compute(c, "fmul", x, y), operator.mul),
+    "minimum": (partial(_extreme, "olt"), min),
+    "maximum": (partial(_extreme, "ogt"), max),
+    "sign": (_sign, None),
+}
+
+
+@rule.for_each([vars(np)[name] for name in (*_FORMULAS, *_BY_TYPE)], Number, Number, optional=1)
+def on_numbers(ufunc: np.ufunc, c: Context, *given: Value) -> Value:
+    """Outside its domain a ufunc gives NaN, as in NumPy."""
+    need(len(given) == ufunc.nin)
+    formula, for_ints = _BY_TYPE.get(ufunc.__name__) or (_FORMULAS[ufunc.__name__], None)
+    if ufunc.__name__ in _BY_TYPE and all(isinstance(each.type, ty.Int) for each in given):
+        return c.apply(need(for_ints), *given)
+    operands = [as_operand(c, each) for each in given]
+    types = [each.type for each in operands]
+    width = ty.F32_FIELD if ty.F32_FIELD in types and ty.F64_FIELD not in types else ty.F64_FIELD
+    result = formula(c, *(c.as_float(each, width).atom for each in operands))
+    return from_float(c, boolean(result) if result.kind == "i1" else Value(width, result))
+
+
+rule(np.square, Number)(lambda c, x: c.apply(np.multiply, x, x))
+rule(np.sign, ty.Int)(lambda c, x: c.apply(max, -1, c.apply(min, x, 1)))
+
+
+@rule(np.clip, Number, Number, Number)
+def clip(c: Context, number: Value, low: Value, high: Value) -> Value:
+    return c.apply(np.minimum, c.apply(np.maximum, number, low), high)

@@ -1,37 +1,136 @@
-"""`sum`, `min`, `max` and `dot` of a vector, and `asarray` of a fixed array in a record."""
+"""Arithmetic, copies, `sum`, `min`, `max` and `dot` of vectors. For short ones, NumPy is slow.
+
+Only the arithmetic that rounds in one way is here, so its results are NumPy's to the last bit.
+NumPy itself is left the operands that differ in length, or that overlap the result.
+"""
 
 from __future__ import annotations
 
 import operator
 from dataclasses import replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 
 from packed._columns.checked.array import CheckedArray
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, constant, integer, rule, ty
-from packed._compiler.ops.arrays.numpy_arrays import (
-    Array,
-    form_of,
-    made_by_numpy,
-    type_of_array,
-    view_of,
-)
-from packed._compiler.ops.arrays.numpy_results import field_sample
-from packed._compiler.ops.arrays.numpy_scalars import from_item
-from packed._compiler.ops.arrays.strided import item_in
+from packed._compiler.infer import Context, Value, constant, integer, need, rule, ty
+from packed._compiler.ops.arrays.numpy_arrays import Array, array_type, form_of, stand_in
+from packed._compiler.ops.arrays.numpy_indexing import ndim_of_part, part_of, require_writable
+from packed._compiler.ops.arrays.numpy_results import new_array
+from packed._compiler.ops.arrays.numpy_scalars import Number, as_operand, from_item, with_its_width
+from packed._compiler.ops.arrays.strided import Layout, item_in, layout_of
 from packed._compiler.ops.attributes import from_class
-from packed._compiler.ops.storage.places import Place
+from packed._compiler.ops.numbers.integers import OPERATORS, with_in_place
 from packed._compiler.stdlib import array_loops, iterables
 
+_UFUNCS: dict[object, np.ufunc] = {operator.neg: np.negative, abs: np.absolute}
+_ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
+_UFUNCS |= {each: _ARITHMETIC[OPERATORS[each]] for each in with_in_place(*_ARITHMETIC)}
+_PLAIN = [*(vars(operator)[name] for name in _ARITHMETIC), *_ARITHMETIC.values()]
+_IN_PLACE = [vars(operator)[f"i{name}"] for name in _ARITHMETIC]
 _METHODS = ("sum", "min", "max", "dot")
 _SUM, _MIN, _MAX, _DOT = (
     [getattr(owner, name) for owner in (np, np.ndarray, CheckedArray)] for name in _METHODS
 )
 
+rule(array_loops.item_at, Number, ty.Int)(lambda c, number, index: number)
+
 
 def _is_vector(given: ty.Type) -> bool:
     return isinstance(given, Array) and given.ndim == 1 and given.is_standard
+
+
+def _is_floats(given: ty.Type) -> bool:
+    """Whether it is a plain vector of floats."""
+    return _is_vector(given) and given.cls is np.ndarray and cast(Array, given).item.kind == "f"
+
+
+def _is_operand(given: ty.Type) -> bool:
+    return isinstance(given, Number) or _is_floats(given)
+
+
+def _bytes_of(c: Context, layout: Layout, size: int) -> tuple[ir.Atom, ir.Atom]:
+    """From the first byte of a vector to past its last."""
+    first = c.emit("ptrtoint", "i64", layout.data)
+    reach = c.binary("mul", c.binary("sub", layout.shape[0], 1), layout.strides[0])
+    last = c.binary("add", first, reach)
+    return c.math("umin", first, last), c.binary("add", c.math("umax", first, last), size)
+
+
+def _line_up(c: Context, target: Value, source: Value) -> ir.Atom:
+    """Whether each item of the source can be read just before that of the target is written."""
+    one, other = layout_of(c, target), layout_of(c, source)
+    sizes = item_in(target).size, item_in(source).size
+    (low, high), (start, stop) = _bytes_of(c, one, sizes[0]), _bytes_of(c, other, sizes[1])
+    ways = [c.compare("ule", high, start), c.compare("ule", stop, low)]
+    if sizes[0] == sizes[1]:
+        is_in_step = c.compare("eq", one.strides[0], other.strides[0])
+        ways.append(c.all_of(c.compare("eq", one.data, other.data), is_in_step))
+    return c.all_of(c.compare("eq", one.shape[0], other.shape[0]), c.any_of(*ways))
+
+
+def _into(c: Context, result: Value, is_simple: ir.Atom, called: object, *operands: Value) -> Value:
+    ufunc = _UFUNCS.get(called, called)
+
+    def slowly() -> None:
+        c.invoke(ufunc, *(with_its_width(c, stand_in(c, each)) for each in (*operands, result)))
+
+    numbers = (as_operand(c, v) if isinstance(v.type, ty.Int) else v for v in operands)
+    natively = partial(c.apply, array_loops.combine, constant(ufunc), result, *numbers)
+    c.when(is_simple, natively, slowly, likely=True)
+    return result
+
+
+@rule.for_each(_PLAIN, _is_floats, _is_operand)
+@rule.for_each([*_PLAIN, *_IN_PLACE], Number, _is_floats)
+@rule.for_each([operator.neg, abs, np.negative, np.absolute, np.sqrt, np.square], _is_floats)
+def combined(function: object, c: Context, *operands: Value) -> Value:
+    arrays = [each for each in operands if isinstance(each.type, Array)]
+    is_wide = any(item_in(a).size == 8 for a in arrays)
+    is_wide |= any(as_operand(c, each).type == ty.F64_FIELD for each in operands)
+    form = need(array_type(np.ndarray, np.dtype(np.float64 if is_wide else np.float32), 1, True))
+    length, *others = (layout_of(c, each).shape[0] for each in arrays)
+    are_alike = c.all_of(*(c.compare("eq", length, other) for other in others))
+    for other in others:  # which broadcasts, or else raises
+        length = c.select(c.compare("eq", length, 1), other, length)
+    return _into(c, new_array(c, form, [length]), are_alike, function, *operands)
+
+
+@rule.for_each(_IN_PLACE, _is_floats, _is_operand)
+def update(function: object, c: Context, target: Value, operand: Value) -> Value:
+    require_writable(c, target, layout_of(c, target), "output array is read-only")
+    is_simple = _line_up(c, target, operand) if isinstance(operand.type, Array) else ir.TRUE
+    return _into(c, target, is_simple, function, target, operand)
+
+
+@rule(operator.pow, _is_floats, ty.Int)
+def square(c: Context, vector: Value, exponent: Value) -> Value | None:
+    return combined(np.square, c, vector) if exponent.known == 2 else None
+
+
+@rule(operator.setitem, Array, ty.Type, Array)
+def copy(c: Context, array: Value, key: Value, source: Value) -> Value:
+    one, other = form_of(array), form_of(source)
+    is_lossless = one.item.kind == other.item.kind != "b" and one.item.size >= other.item.size
+    may_round = one.item.kind == other.item.kind == "f" and one.exact is np.ndarray
+    need((is_lossless or may_round) and other.ndim == ndim_of_part(c, array, key) == 1)
+    target = part_of(c, array, key, is_private=True)
+    require_writable(c, target, layout_of(c, target))
+
+    def slowly() -> None:
+        c.invoke(operator.setitem, stand_in(c, target), constant(...), stand_in(c, source))
+
+    if one.item == other.item and form_of(target).is_dense and other.is_dense:
+        to, origin = layout_of(c, target), layout_of(c, source)
+        size = c.binary("mul", to.shape[0], one.item.size, "nsw")
+        move = partial(c.do, "copy", to.data, origin.data, size, detail=True)
+        c.when(c.compare("eq", to.shape[0], origin.shape[0]), move, slowly, likely=True)
+    else:
+        natively = partial(c.apply, array_loops.combine, constant(operator.pos), target, source)
+        c.when(_line_up(c, target, source), natively, slowly, likely=True)
+    return Value(ty.NONE)
 
 
 def _zero(c: Context, vector: Value) -> Value:
@@ -39,8 +138,8 @@ def _zero(c: Context, vector: Value) -> Value:
     return from_item(c, constant(0.0), item) if item.kind == "f" else integer(0)
 
 
-@rule.for_each(_SUM, _is_vector)
-def total(function: object, c: Context, vector: Value) -> Value:
+@rule(_SUM, _is_vector)
+def total(c: Context, vector: Value) -> Value:
     plain = array_loops.pairwise_total if item_in(vector).kind == "f" else iterables.total
     return c.apply(plain, vector, _zero(c, vector))
 
@@ -50,11 +149,10 @@ def extreme(function: object, c: Context, vector: Value) -> Value:
     return c.apply(array_loops.extreme, vector, constant(function in (*_MIN, np.amin)))
 
 
-@rule.for_each([*_DOT, operator.matmul], _is_vector, _is_vector)
-def dot(function: object, c: Context, first: Value, second: Value) -> Value | None:
+@rule([*_DOT, operator.matmul], _is_vector, _is_vector)
+def dot(c: Context, first: Value, second: Value) -> Value:
     one, other = item_in(first), item_in(second)
-    if (one.kind, one.size) != (other.kind, other.size) or one.kind == "b":
-        return None
+    need((one.kind, one.size) == (other.kind, other.size) and one.kind != "b")
     # NumPy leaves the order of the additions to its BLAS library, which chooses the fastest too.
     options, c.options = c.options, replace(c.options, fastmath=c.options.fastmath | {"reassoc"})
     try:
@@ -64,34 +162,18 @@ def dot(function: object, c: Context, first: Value, second: Value) -> Value | No
 
 
 @rule(np.linalg.norm, _is_vector)
-def norm(c: Context, vector: Value) -> Value | None:
-    square = dot(np.dot, c, vector, vector) if item_in(vector).kind == "f" else None
-    return square and c.apply(np.sqrt, square)
+def norm(c: Context, vector: Value) -> Value:
+    need(item_in(vector).kind == "f")
+    return c.apply(np.sqrt, dot(c, vector, vector))
 
 
-@rule(getattr, Array, ty.Known)
-def method_of_column(c: Context, array: Value, name: Value) -> Value | None:
-    is_ours = form_of(array).exact is CheckedArray and name.known in _METHODS
-    return from_class(c, array, str(name.known)) if is_ours else None
+@rule(getattr, Array, str)
+def method_of_column(c: Context, array: Value, name: str) -> Value | None:
+    need(array.type.cls is CheckedArray and name in _METHODS)
+    return from_class(c, array, name)
 
 
 @rule(sum, Array, first=True)
 def plain_sum(c: Context, array: Value) -> Value:
     """Python's `sum` does not compensate for the rounding of NumPy's floats."""
     return c.apply(iterables.total, array, 0)
-
-
-rule(np.asarray, Array)(lambda c, array: array if array.type.cls is np.ndarray else None)
-
-
-@rule(np.asarray, Place)
-def array_over_field(c: Context, field: Value) -> Value | None:
-    sample = field_sample(field.type)
-    if sample is None or (form := type_of_array(sample)) is None:
-        return None
-    if not c.assumptions.holds("stays", c.site):
-        return made_by_numpy(c, form, np.asarray, field)
-    axes = [
-        (ir.word(n), ir.word(step)) for n, step in zip(sample.shape, sample.strides, strict=True)
-    ]
-    return view_of(c, field, form, ir.word(0), axes, ir.TRUE)

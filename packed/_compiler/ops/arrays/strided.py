@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, cast
 
 from packed import _markers
 from packed._compiler import ir
 from packed._compiler.infer import Context, Value, ty
-from packed._compiler.ops.numbers.integers import as_int, within
 from packed._compiler.ops.storage.codecs import Integer, Real
 from packed._compiler.ops.storage.places import Location, Slot
 from packed._records.annotations import info_of
@@ -27,17 +26,16 @@ class Item(NamedTuple):
     def codec(self) -> Integer | Real:
         return _codec(self)
 
+    @property
+    def interval(self) -> ty.Int:
+        """For an item that is no float."""
+        return cast(Integer, self.codec).interval
+
     def load(self, c: Context, address: ir.Atom) -> Value:
         return self.codec.load(c, Location.at(c, address), None)
 
     def store(self, c: Context, address: ir.Atom, value: Value) -> None:
         self.codec.store(c, Location.at(c, address), value)
-
-    def holds(self, c: Context, whole: Value) -> ir.Atom:
-        """Whether an int fits, for an item that is no float."""
-        codec = self.codec
-        assert isinstance(codec, Integer)
-        return within(c, as_int(c, whole), codec.interval)
 
 
 @cache
@@ -75,10 +73,8 @@ class Strided(ty.Type):
 
 
 def layout_of(c: Context, value: Value) -> Layout:
-    assert isinstance(value.type, Strided)
-    return value.type.layout(c, value)
+    return value.type_as(Strided).layout(c, value)
 
 
 def item_in(value: Value) -> Item:
-    assert isinstance(value.type, Strided)
-    return value.type.item
+    return value.type_as(Strided).item

@@ -8,16 +8,9 @@ from collections.abc import Callable
 from functools import partial
 
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, boolean, constant, rule, ty
-from packed._compiler.infer.table import Form
-from packed._compiler.ops.numbers.floats import (
-    as_float,
-    compute,
-    has_not_overflowed,
-    is_not_infinite,
-    is_strict,
-    negative,
-)
+from packed._compiler.infer import Context, Value, boolean, constant, need, rule, ty
+from packed._compiler.ops.numbers import floats
+from packed._compiler.ops.numbers.floats import compute, is_strict, negative
 from packed._compiler.ops.numbers.integers import OPERATORS, with_in_place
 from packed._compiler.stdlib import numbers
 
@@ -45,7 +38,7 @@ class Complex(ty.Type):
 
 
 COMPLEX = Complex()
-Number = Complex | ty.Float | ty.Whole
+Number = Complex | floats.Number
 ty.class_classifier(lambda cls: COMPLEX if cls is complex else None)
 
 
@@ -59,15 +52,7 @@ def literal(value: object) -> Value | None:
 def _pair(c: Context, value: Value) -> Pair:
     if value.type == COMPLEX:
         return value.atoms[0], value.atoms[1]
-    return as_float(c, value).atom, _ZERO.atom
-
-
-def _arithmetic(*names: str) -> Callable[[Form], Form]:
-    """As `rule.for_each`, for operators on two numbers of which at least one is complex."""
-    functions = with_in_place(*names)
-    return lambda form: rule.for_each(functions, ty.Float | ty.Whole, Complex)(
-        rule.for_each(functions, Complex, Number)(form)
-    )
+    return c.as_float(value).atom, _ZERO.atom
 
 
 def _recovered(c: Context, plain: Value, afresh: Callable[[], Value]) -> Value:
@@ -78,7 +63,7 @@ def _recovered(c: Context, plain: Value, afresh: Callable[[], Value]) -> Value:
     return c.either(are_nans, afresh, lambda: plain, likely=False)
 
 
-@_arithmetic("add", "sub")
+@rule.for_each(with_in_place("add", "sub"), Complex, Number, either_order=True)
 def total(function: object, c: Context, left: Value, right: Value) -> Value:
     (a, b), (x, y), opcode = _pair(c, left), _pair(c, right), f"f{OPERATORS[function]}"
     if _KEEPS_REALS and left.type != COMPLEX:
@@ -88,7 +73,7 @@ def total(function: object, c: Context, left: Value, right: Value) -> Value:
     return Value(COMPLEX, compute(c, opcode, a, x), imaginary)
 
 
-@_arithmetic("mul")
+@rule.for_each(with_in_place("mul"), Complex, Number, either_order=True)
 def product(function: object, c: Context, left: Value, right: Value) -> Value:
     (a, b), (x, y), times = _pair(c, left), _pair(c, right), partial(compute, c, "fmul")
     if _KEEPS_REALS and left.type != right.type:
@@ -100,7 +85,7 @@ def product(function: object, c: Context, left: Value, right: Value) -> Value:
     return _recovered(c, plain, partial(c.apply, numbers.infinite_product, *parts))
 
 
-@_arithmetic("truediv")
+@rule.for_each(with_in_place("truediv"), Complex, Number, either_order=True)
 def quotient(function: object, c: Context, left: Value, right: Value) -> Value:
     """Smith's method, which divides through by the larger part of the divisor."""
     (a, b), (x, y), do = _pair(c, left), _pair(c, right), partial(compute, c)
@@ -138,7 +123,7 @@ def power(function: object, c: Context, base: Value, exponent: Value) -> Value:
         base = c.apply(operator.mul, base, base) if bit else base
         result = c.apply(operator.mul, result, base) if count >> bit & 1 else result
     if is_strict(c):
-        c.check(is_not_infinite(c, *result.atoms), partial(pow, complex(_LARGEST), 2))
+        c.check(floats.is_not_infinite(c, *result.atoms), partial(pow, complex(_LARGEST), 2))
     return result
 
 
@@ -147,20 +132,19 @@ def magnitude(c: Context, value: Value) -> Value:
     size = c.math("hypot", *value.atoms)
     if is_strict(c):
         too_large = partial(abs, complex(_LARGEST, _LARGEST))
-        c.check(has_not_overflowed(c, size, *value.atoms), too_large)
+        c.check(floats.has_not_overflowed(c, size, *value.atoms), too_large)
     return Value(ty.FLOAT, size)
 
 
-@rule(complex, ty.Float | ty.Whole)
-@rule(complex, ty.Float | ty.Whole, ty.Float | ty.Whole)
+@rule(complex, floats.Number, floats.Number, optional=1)
 def make_complex(c: Context, real: Value, imaginary: Value = _ZERO) -> Value:
-    return Value(COMPLEX, as_float(c, real).atom, as_float(c, imaginary).atom)
+    return Value(COMPLEX, c.as_float(real).atom, c.as_float(imaginary).atom)
 
 
-@rule(getattr, Complex, ty.Known)
-def part(c: Context, value: Value, name: Value) -> Value | None:
-    found = dict(zip(("real", "imag"), value.atoms, strict=True)).get(str(name.known))
-    return None if found is None else Value(ty.FLOAT, found)
+@rule(getattr, Complex, str)
+def part(c: Context, value: Value, name: str) -> Value:
+    need(name in ("real", "imag"))
+    return Value(ty.FLOAT, value.atoms[name == "imag"])
 
 
 @rule.for_each([operator.eq, operator.ne], Complex, Complex | ty.Float)

@@ -4,24 +4,17 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
 
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, boolean, integer, rule, ty
-from packed._compiler.ops.numbers.integers import (
-    COMPARISONS,
-    OPERATORS,
-    UNSIGNED,
-    AnyForm,
-    as_int,
-    may_be_zero,
-    with_in_place,
-    within,
-)
+from packed._compiler.infer import Context, Value, boolean, constant, integer, need, rule, ty
+from packed._compiler.ops.numbers import integers
+from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS, UNSIGNED, with_in_place
 from packed._compiler.runtime import failures
 from packed._compiler.stdlib import numbers
 
+Number = ty.Float | ty.Whole
 EXACT = ty.Int(-(2**53), 2**53)  # the ints that a float holds
 as_float = Context.as_float
 _OPCODES = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}
@@ -31,14 +24,14 @@ _ROUNDINGS: dict[object, str] = {math.floor: "floor", math.ceil: "ceil", round: 
 def _alike(c: Context, *values: Value) -> tuple[ty.Float, list[ir.Atom]]:
     ranks = (each.type.rank for each in values if isinstance(each.type, ty.Float))
     wanted = ty.Float(max(ranks, default=0))
-    return wanted, [as_float(c, value, wanted).atom for value in values]
+    return wanted, [c.as_float(value, wanted).atom for value in values]
 
 
 def math_operands(c: Context, *values: Value) -> tuple[ty.Float, list[ir.Atom]]:
     """The `math` module gives Python's floats, whatever it is given."""
     if c.options.float32:
         return _alike(c, *values)
-    return ty.FLOAT, [as_float(c, value).atom for value in values]
+    return ty.FLOAT, [c.as_float(value).atom for value in values]
 
 
 def compute(c: Context, opcode: str, left: ir.Atom, right: ir.Atom) -> ir.Atom:
@@ -68,29 +61,19 @@ def is_strict(c: Context) -> bool:
     return options.exact and not (options.fastmath or options.float32 or options.divides_as_numpy)
 
 
-def check_domain(
-    c: Context, is_valid: Callable[[], ir.Atom], function: object, *operands: ir.Atom
-) -> None:
+def check_domain(c: Context, holds: Callable[[], ir.Atom], called: object, *reals: ir.Atom) -> None:
     """Where Python would raise."""
     if is_strict(c):
-        passed = (each if each.kind == "f64" else c.emit("fpext", "f64", each) for each in operands)
-        c.check(is_valid(), failures.replay, ir.address_of(function), *passed)
+        passed = (each if each.kind == "f64" else c.emit("fpext", "f64", each) for each in reals)
+        c.check(holds(), failures.replay, ir.address_of(called), *passed)
 
 
 def _check_divisor(c: Context, function: object, divisor: ir.Atom) -> None:
     if not c.options.divides_as_numpy and not (isinstance(divisor, ir.Literal) and divisor.value):
-        zeros = ir.Literal("f64", 0.0), ir.Literal("f64", 0.0)
-        c.check(c.compare("une", divisor, 0.0), function, *zeros)
+        c.check(c.compare("une", divisor, 0.0), function, constant(0.0), constant(0.0))
 
 
-def _mixed(functions: Collection[object]) -> Callable[[AnyForm], AnyForm]:
-    """As `rule.for_each`, for two numbers of which at least one is a float."""
-    return lambda form: rule.for_each(functions, ty.Whole, ty.Float)(
-        rule.for_each(functions, ty.Float, ty.Float | ty.Whole)(form)
-    )
-
-
-@_mixed(with_in_place(*_OPCODES))
+@rule.for_each(with_in_place(*_OPCODES), ty.Float, Number, either_order=True)
 def arithmetic(function: object, c: Context, left: Value, right: Value) -> Value:
     result, (first, second) = _alike(c, left, right)
     opcode = _OPCODES[OPERATORS[function]]
@@ -100,39 +83,34 @@ def arithmetic(function: object, c: Context, left: Value, right: Value) -> Value
 
 
 @rule.for_each(with_in_place(*_OPCODES), ty.Union, ty.Float)
-def on_int_or_float(function: object, c: Context, left: Value, right: Value) -> Value | None:
+def on_int_or_float(function: object, c: Context, left: Value, right: Value) -> Value:
     """For a total that starts as the int 0. Without a branch on its type, it can be vectorised."""
     members = {type(member.type): member for member in left.parts}
-    if members.keys() != {ty.Int, ty.Float} or members[ty.Int].atom.kind != "i64":
-        return None
+    need(members.keys() == {ty.Int, ty.Float})
     whole, real = members[ty.Int], members[ty.Float]
-    if real.atom.kind != right.atom.kind:
-        return None
+    need(whole.atom.kind == "i64" and real.atom.kind == right.atom.kind)
     # The member that is not in use is zero.
     is_real = c.compare("eq", whole.atom, 0)
-    number = c.select(is_real, real.atom, as_float(c, whole, _alike(c, real)[0]).atom)
+    number = c.select(is_real, real.atom, c.as_float(whole, real.type_as(ty.Float)).atom)
     return arithmetic(function, c, Value(real.type, number), right)
 
 
-@rule(operator.truediv, ty.Whole, ty.Whole)
-@rule(operator.itruediv, ty.Whole, ty.Whole)
+@rule(with_in_place("truediv"), ty.Whole, ty.Whole)
 def divide_ints(c: Context, left: Value, right: Value) -> Value:
-    left, right = as_int(c, left), as_int(c, right)
+    left, right = c.as_int(left), c.as_int(right)
 
     def natively() -> Value:
         _, (first, second) = _alike(c, left, right)
-        if not c.options.divides_as_numpy and may_be_zero(right):
-            failure = operator.truediv, c.passed(left), c.passed(right)
-            c.check(c.compare("ne", right.atom, 0), *failure)
+        integers.check_divisor(c, right, operator.truediv, left, right)
         return Value(ty.FLOAT, compute(c, "fdiv", first, second))
 
     # Python rounds the quotient of larger ints only once.
-    is_exact = c.all_of(within(c, left, EXACT), within(c, right, EXACT))
+    is_exact = c.all_of(c.fits(left, EXACT), c.fits(right, EXACT))
     is_plain = ir.TRUE if c.options.fastmath else is_exact
     return c.usually(is_plain, natively, ty.FLOAT, operator.truediv, left, right)
 
 
-@_mixed(with_in_place("mod"))
+@rule.for_each(with_in_place("mod"), ty.Float, Number, either_order=True)
 def remainder(function: object, c: Context, left: Value, right: Value) -> Value:
     result, (first, second) = _alike(c, left, right)
     _check_divisor(c, function, second)
@@ -143,20 +121,20 @@ def remainder(function: object, c: Context, left: Value, right: Value) -> Value:
     return Value(result, c.select(c.compare("une", rest, zero), rest_or_next, signed_zero))
 
 
-@_mixed(with_in_place("floordiv"))
+@rule.for_each(with_in_place("floordiv"), ty.Float, Number, either_order=True)
 def floor_divide(function: object, c: Context, left: Value, right: Value) -> Value:
-    first, second = as_float(c, left).atom, as_float(c, right).atom
+    first, second = c.as_float(left).atom, c.as_float(right).atom
     _check_divisor(c, function, second)
     quotient = Value(ty.FLOAT, c.routine("floor_divide", first, second))
     return c.coerce(quotient, _alike(c, left, right)[0])
 
 
-@_mixed([divmod])
+@rule.for_each([divmod], ty.Float, Number, either_order=True)
 def quotient_and_remainder(function: object, c: Context, left: Value, right: Value) -> Value:
     return ty.Tuple.of(form(function, c, left, right) for form in (floor_divide, remainder))
 
 
-@_mixed([*with_in_place("pow"), pow])
+@rule.for_each([*with_in_place("pow"), pow], ty.Float, Number, either_order=True)
 def power(function: object, c: Context, left: Value, right: Value) -> Value:
     result, (base, exponent) = _alike(c, left, right)
     if not (isinstance(exponent, ir.Literal) and exponent.value == 2) and right.known != 2:
@@ -172,52 +150,45 @@ def power(function: object, c: Context, left: Value, right: Value) -> Value:
     return Value(result, c.emit("square", "f64", base))
 
 
-rule(math.pow, ty.Real, ty.Real)(
-    lambda c, x, y: power(math.pow, c, c.apply(float, x), c.apply(float, y))
-)
+@rule(math.pow, ty.Real, ty.Real)
+def power_of_floats(c: Context, base: Value, exponent: Value) -> Value:
+    return power(math.pow, c, c.apply(float, base), c.apply(float, exponent))
 
 
-@rule(operator.pow, ty.Whole, ty.Whole)
-@rule(operator.ipow, ty.Whole, ty.Whole)
-@rule(pow, ty.Whole, ty.Whole)
-def power_of_ints(c: Context, left: Value, right: Value) -> Value | None:
-    left, right = as_int(c, left), as_int(c, right)
+@rule([*with_in_place("pow"), pow], ty.Whole, ty.Whole)
+def power_of_ints(c: Context, left: Value, right: Value) -> Value:
+    left, right = c.as_int(left), c.as_int(right)
     base, exponent = left.known, right.known
     if isinstance(base, int) and isinstance(exponent, int) and exponent >= 0:
-        is_small = (
-            exponent * base.bit_length() <= 128 and ty.WIDE.low <= base**exponent <= ty.WIDE.high
-        )
-        return integer(base**exponent) if is_small else None
+        need(exponent * base.bit_length() <= 128 and ty.WIDE.low <= base**exponent <= ty.WIDE.high)
+        return integer(base**exponent)
     if isinstance(exponent, int) and 1 <= exponent < 64:
         result = left
         for bit in f"{exponent:b}"[1:]:
             result = c.apply(operator.mul, result, result)
             result = c.apply(operator.mul, result, left) if bit == "1" else result
         return result
-    return c.either(
-        within(c, right, UNSIGNED),
-        lambda: c.apply(numbers.power, left, right),
-        lambda: power(operator.pow, c, left, right),
-        likely=True,
-    )
+    by_squaring = partial(c.apply, numbers.power, left, right)
+    as_floats = partial(power, operator.pow, c, left, right)
+    return c.either(c.fits(right, UNSIGNED), by_squaring, as_floats, likely=True)
 
 
 @rule(pow, ty.Whole, ty.Whole, ty.Whole)
 def modular_power(c: Context, base: Value, exponent: Value, modulus: Value) -> Value:
-    base, exponent, modulus = (as_int(c, each) for each in (base, exponent, modulus))
-    is_usual = c.all_of(within(c, exponent, UNSIGNED), within(c, modulus, ty.Int(1, ty.WIDE.high)))
+    base, exponent, modulus = (c.as_int(each) for each in (base, exponent, modulus))
+    is_usual = c.all_of(c.fits(exponent, UNSIGNED), c.fits(modulus, ty.Int(1, ty.WIDE.high)))
     natively = partial(c.apply, numbers.modular_power, base, exponent, modulus)
     return c.usually(is_usual, natively, modulus.type.reboxed(), pow, base, exponent, modulus)
 
 
-@_mixed(COMPARISONS)
+@rule.for_each(COMPARISONS, ty.Float, Number, either_order=True)
 def compare(function: object, c: Context, left: Value, right: Value) -> Value:
     predicate = "une" if function is operator.ne else f"o{COMPARISONS[function]}"
-    left, right = as_int(c, left), as_int(c, right)  # which leaves a float as it is
+    left, right = c.as_int(left), c.as_int(right)  # which leaves a float as it is
     whole = next((each for each in (left, right) if isinstance(each.type, ty.Int)), None)
     if whole is None or whole.bounds.lies_within(EXACT) or c.options.fastmath:
         return boolean(c.compare(predicate, *_alike(c, left, right)[1]))
-    first, second = as_float(c, left).atom, as_float(c, right).atom
+    first, second = c.as_float(left).atom, c.as_float(right).atom
 
     def rounded() -> Value:
         return boolean(c.compare(predicate, first, second))
@@ -226,11 +197,11 @@ def compare(function: object, c: Context, left: Value, right: Value) -> Value:
     if isinstance(given, ir.Literal) and abs(given.value) < EXACT.high:
         return rounded()
     # Rounding the int keeps its order, so only a tie leaves doubt.
-    is_clear = c.any_of(c.compare("une", first, second), within(c, whole, EXACT))
+    is_clear = c.any_of(c.compare("une", first, second), c.fits(whole, EXACT))
     return c.usually(is_clear, rounded, ty.BOOL, function, left, right)
 
 
-rule(float, ty.Real)(lambda c, x: as_float(c, x, math_operands(c, x)[0]))
+rule(float, ty.Real)(lambda c, x: c.as_float(x, math_operands(c, x)[0]))
 rule(operator.pos, ty.Float)(lambda c, value: value)
 rule(operator.neg, ty.Float)(lambda c, x: Value(x.type, negative(c, x.atom)))
 rule(operator.truth, ty.Float)(lambda c, value: boolean(c.compare("une", value.atom, 0.0)))
@@ -246,7 +217,7 @@ def extreme(function: object, c: Context, left: Value, right: Value) -> Value:
 
 @rule.for_each([int, math.trunc, *_ROUNDINGS], ty.Float | ty.Single)
 def to_int(function: object, c: Context, value: Value) -> Value:
-    real, name = as_float(c, value).atom, _ROUNDINGS.get(function)
+    real, name = c.as_float(value).atom, _ROUNDINGS.get(function)
     whole = c.math(name, real) if name else real
     if c.options.checked:
         fits = c.all_of(c.compare("oge", whole, -(2.0**63)), c.compare("olt", whole, 2.0**63))

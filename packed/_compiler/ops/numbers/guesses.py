@@ -9,10 +9,11 @@ from __future__ import annotations
 import operator
 
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, rule, ty
+from packed._compiler.infer import Context, Value, need, rule, ty
 from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
 
-_ARITHMETIC = with_in_place("add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "xor")
+_ON_FLOATS = with_in_place("add", "sub", "mul", "truediv")
+_ARITHMETIC = _ON_FLOATS + with_in_place("floordiv", "mod", "and", "or", "xor")
 _FUNCTIONS = [*_ARITHMETIC, *COMPARISONS, operator.lshift, operator.rshift]
 
 
@@ -37,37 +38,25 @@ def _encoded(c: Context, value: Value) -> tuple[ir.Atom, ir.Atom, ir.Atom]:
     return reference, bits, is_float
 
 
-@rule.for_each(with_in_place("add", "sub", "mul", "truediv"), ty.Union, ty.Union | ty.Float)
-@rule.for_each(with_in_place("add", "sub", "mul", "truediv"), ty.Float, ty.Union)
-def ints_or_floats(function: object, c: Context, *operands: Value) -> Value | None:
+@rule.for_each(_ON_FLOATS, ty.Union, ty.Union | ty.Float, either_order=True)
+def ints_or_floats(function: object, c: Context, *operands: Value) -> Value:
     """Unless both are ints, Python works on floats."""
     unions = [each for each in operands if isinstance(each.type, ty.Union)]
-    for each in unions:
-        members = each.type.members
-        if not (len(members) == 2 and ty.FLOAT in members and all(map(_is_word, members))):
-            return None
-    if c.options.float32:
-        return None
+    for members in (each.type.members for each in unions):
+        need(len(members) == 2 and ty.FLOAT in members and all(map(_is_word, members)))
+    need(not c.options.float32)
     are_ints = c.all_of(*(c.negated(c.holds(each, ty.FLOAT)) for each in unions))
     ints = [part for each in unions for part in each.parts if part.type != ty.FLOAT]
     floats = [c.narrowed(each, lambda member: member == ty.FLOAT) or each for each in operands]
-    return c.either(
-        are_ints if len(ints) == len(operands) else ir.FALSE,
-        lambda: c.apply(function, *ints),
-        lambda: c.apply(function, *floats),
-    )
+    are_ints = are_ints if len(ints) == len(operands) else ir.FALSE
+    return c.either(are_ints, lambda: c.apply(function, *ints), lambda: c.apply(function, *floats))
 
 
-@rule.for_each(_FUNCTIONS, ty.Union, ty.Union | ty.Int | ty.Float)
-@rule.for_each(_FUNCTIONS, ty.Int | ty.Float, ty.Union)
-def right_or_wrong(function: object, c: Context, *operands: Value) -> Value | None:
+@rule.for_each(_FUNCTIONS, ty.Union, ty.Union | ty.Int | ty.Float, either_order=True)
+def right_or_wrong(function: object, c: Context, *operands: Value) -> Value:
     members = [member for each in operands for member in each.type.members]
-    if ty.UNEXPECTED not in members or not all(m == ty.UNEXPECTED or _is_word(m) for m in members):
-        return None
-    numbers = [c.narrowed(each, _is_word) for each in operands]
-    right = [each for each in numbers if each is not None]
-    if len(right) < len(operands):
-        return None
+    need(ty.UNEXPECTED in members and all(m == ty.UNEXPECTED or _is_word(m) for m in members))
+    right = [need(c.narrowed(each, _is_word)) for each in operands]
 
     def wrong() -> Value:
         c.attempt("doubt", (), ir.FALSE)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, boolean, constant, integer, rule, ty
+from packed._compiler.infer import Context, Value, boolean, constant, integer, need, rule, ty
 from packed._compiler.infer.table import Form
 from packed._compiler.runtime import failures
 
@@ -18,7 +18,7 @@ class FromWide(ty.Int):
     """A narrow result of arithmetic on a `u64`. What is made from it may use all 64 bits again."""
 
 
-AnyForm = TypeVar("AnyForm", bound=Form)
+_F = TypeVar("_F", bound=Form)
 UNSIGNED = ty.Int(0, ty.WIDE.high)
 
 # How far a result may grow unchecked, if it only goes on to be masked or taken modulo something.
@@ -46,17 +46,15 @@ def with_in_place(*names: str) -> list[object]:
     return [function for function, name in OPERATORS.items() if name in names]
 
 
-def _operators(*names: str) -> Callable[[AnyForm], AnyForm]:
+def _operators(*names: str) -> Callable[[_F], _F]:
     """Makes a form the rule for these operators. It is given the name, and two plain ints."""
 
-    def add(form: AnyForm) -> AnyForm:
+    def add(form: _F) -> _F:
         @rule.for_each(with_in_place(*names), ty.Whole, ty.Whole)
-        def on_ints(function: object, c: Context, a: Value, b: Value) -> Value | None:
-            if _overridden(OPERATORS[function], a, b):
-                return None
-            a, b = as_int(c, a), as_int(c, b)
-            result = form(OPERATORS[function], c, a, b)
-            if result and isinstance(result.type, ty.Int) and result.atom.kind == "i64":
+        def on_ints(function: object, c: Context, *given: Value) -> Value:
+            a, b = _plain(c, OPERATORS[function], *given)
+            result = need(form(OPERATORS[function], c, a, b))
+            if isinstance(result.type, ty.Int) and result.atom.kind == "i64":
                 low, high = result.type.low, result.type.high
                 if 0 <= low < high and _are_from_wide(a, b):
                     return Value(FromWide(low, high), result.atom)
@@ -72,31 +70,33 @@ def _are_from_wide(*values: Value) -> bool:
     return any(isinstance(v.type, FromWide) or v.bounds.high > ty.I64.high for v in values)
 
 
-def _overridden(operation: str, *values: Value) -> bool:
-    return any(isinstance(v.type, ty.IntSubclass) and v.type.overrides(operation) for v in values)
+def _plain(c: Context, operation: str, *values: Value) -> list[Value]:
+    """As plain ints. It declines if a subclass has its own meaning for the operation."""
+    for each in values:
+        need(not (isinstance(each.type, ty.IntSubclass) and each.type.overrides(operation)))
+    return [c.as_int(each) for each in values]
 
 
 def settled(c: Context, value: Value, allowed: ty.Int = ty.WIDE) -> Value:
     """An int that has been checked to fit a machine word."""
     if value.bounds.lies_within(allowed):
         return value
-    if not c.options.exact:
-        bits = c.resized(value.atom, "i64")
-        if allowed != ty.WIDE or value.bounds.high <= ty.I64.high:
-            return Value(ty.I64, bits)
-        unsigned = c.resized(bits, "i128", signed=False)
-        if value.bounds.low >= 0:
-            return Value(UNSIGNED, unsigned)
-        is_negative = c.compare("slt", value.atom, 0)
-        return Value(ty.WIDE, c.select(is_negative, c.resized(bits, "i128"), unsigned))
-    c.check(within(c, value, allowed), failures.overflow)
-    return clipped(c, value, allowed)
+    if c.options.exact:
+        return c.limited(value, allowed, failures.overflow)
+    bits = c.resized(value.atom, "i64")
+    if allowed != ty.WIDE or value.bounds.high <= ty.I64.high:
+        return Value(ty.I64, bits)
+    unsigned = c.resized(bits, "i128", signed=False)
+    if value.bounds.low >= 0:
+        return Value(UNSIGNED, unsigned)
+    is_negative = c.compare("slt", value.atom, 0)
+    return Value(ty.WIDE, c.select(is_negative, c.resized(bits, "i128"), unsigned))
 
 
 @_operators("add", "sub", "mul")
 def ring(opcode: str, c: Context, left: Value, right: Value) -> Value | None:
     """Addition, subtraction or multiplication."""
-    interval = span(getattr(operator, opcode), left.bounds, right.bounds)
+    interval = left.bounds.span(getattr(operator, opcode), right.bounds)
     if interval.low == interval.high:
         return integer(interval.low) if interval.lies_within(ty.WIDE) else None
     is_narrow = left.atom.kind == right.atom.kind == "i64"
@@ -107,8 +107,8 @@ def ring(opcode: str, c: Context, left: Value, right: Value) -> Value | None:
             return Value(ty.I64, c.binary(opcode, left.atom, right.atom))
         overflows = c.emit(f"{opcode}_overflows", "i1", left.atom, right.atom)
         c.check(c.negated(overflows), failures.overflow)
-        return clipped(c, Value(interval, c.binary(opcode, left.atom, right.atom)), ty.I64)
-    result = unbounded(c, opcode, left, right)
+        return c.clipped(Value(interval, c.binary(opcode, left.atom, right.atom)), ty.I64)
+    result = c.unbounded(opcode, left, right)
     return result if is_free else settled(c, result)
 
 
@@ -128,14 +128,12 @@ def bitwise(opcode: str, c: Context, left: Value, right: Value) -> Value:
     return result if c.is_reduced_later else settled(c, result)
 
 
-def _shift_count(c: Context, shift: object, left: Value, count: Value, most: int) -> Value:
+def _shift_count(c: Context, shift: Callable[..., int], count: Value, most: int) -> Value:
     """The count, which must not be negative, or `most` if that is less."""
-    is_valid = within(c, count, ty.Int(0, _UNREDUCED.high))
-    c.check(is_valid, failures.replay, ir.address_of(shift), 0, count)
-    if count.bounds.high > most:
-        count = Value(count.type, c.math("smin", count.atom, ir.Literal(count.atom.kind, most)))
+    c.check(c.fits(count, ty.Int(0, _UNREDUCED.high)), failures.replay, shift, 0, count)
     have = count.bounds
-    return c.int_in(ty.Int(min(max(have.low, 0), most), min(max(have.high, 0), most)), count.atom)
+    capped = c.math("smin", count.atom, most) if have.high > most else count.atom
+    return c.int_in(ty.Int(min(max(have.low, 0), most), min(max(have.high, 0), most)), capped)
 
 
 @_operators("lshift")
@@ -148,25 +146,24 @@ def shift_left(name: str, c: Context, left: Value, count: Value) -> Value | None
     if count.bounds.high > 64 and c.is_reduced_later:
         # As in `bits & 1 << n`. What Python makes of a greater count can still be masked.
         return c.either(
-            within(c, count, _SHORT_SHIFT),
-            lambda: c.apply(operator.lshift, left, clipped(c, count, _SHORT_SHIFT)),
+            c.fits(count, _SHORT_SHIFT),
+            lambda: c.apply(operator.lshift, left, c.clipped(count, _SHORT_SHIFT)),
             lambda: Value(ty.UNEXPECTED, c.invoke(operator.lshift, left, count)),
             likely=True,
         )
     # Anything but 0 that is shifted by 65 overflows, so a greater count need not be told from that.
-    count = _shift_count(c, operator.lshift, left, count, 65)
-    interval = span(operator.lshift, left.bounds, count.bounds)
+    count = _shift_count(c, operator.lshift, count, 65)
+    interval = left.bounds.span(operator.lshift, count.bounds)
     room = interval.merged(ty.Int(0, 2**count.bounds.high))
     result = c.int_in(interval, c.binary("shl", *c.in_one_width(left, count, room=room)))
-    if c.is_reduced_later:
-        return result
-    return settled(c, result, ty.WIDE if _are_from_wide(left) else ty.I64)
+    allowed = ty.WIDE if _are_from_wide(left) else ty.I64
+    return result if c.is_reduced_later else settled(c, result, allowed)
 
 
 @_operators("rshift")
 def shift_right(name: str, c: Context, left: Value, count: Value) -> Value:
-    count = _shift_count(c, operator.rshift, left, count, int(left.atom.kind[1:]) - 1)
-    interval = span(operator.rshift, left.bounds, count.bounds)
+    count = _shift_count(c, operator.rshift, count, int(left.atom.kind[1:]) - 1)
+    interval = left.bounds.span(operator.rshift, count.bounds)
     return c.int_in(interval, c.binary("ashr", *c.in_one_width(left, count)))
 
 
@@ -174,17 +171,17 @@ def may_be_zero(value: Value) -> bool:
     return value.bounds.low <= 0 <= value.bounds.high
 
 
-def _check_divisor(c: Context, function: object, divisor: Value) -> None:
+def check_divisor(c: Context, divisor: Value, function: object, *given: Value | int) -> None:
     if may_be_zero(divisor) and not c.options.divides_as_numpy:
-        c.check(c.compare("ne", divisor.atom, 0), function, 0, 0)
+        c.check(c.nonzero(divisor.atom), function, *given)
 
 
 @_operators("floordiv", "mod")
 def divide(name: str, c: Context, left: Value, right: Value) -> Value:
     """Under `error_model="numpy"`, a divisor of 0 gives 0."""
-    _check_divisor(c, vars(operator)[name], right)
+    check_divisor(c, right, vars(operator)[name], 0, 0)
     is_spared = c.options.divides_as_numpy and may_be_zero(right)
-    is_usual = c.compare("ne", right.atom, 0) if is_spared else ir.TRUE
+    is_usual = c.nonzero(right.atom) if is_spared else ir.TRUE
     form = partial(_remainder if name == "mod" else _quotient, c, left, right)
     return c.either(is_usual, form, lambda: integer(0), likely=True)
 
@@ -210,17 +207,17 @@ def _divided(c: Context, left: Value, right: Value) -> tuple[Value, Value] | Non
     narrow = "i32" if first.merged(second).lies_within(ty.Int(-(2**31), 2**31 - 1)) else "i64"
     a, b = c.resized(left.atom, narrow), c.resized(right.atom, narrow)
     negates = c.compare("eq", b, -1) if second.low < 0 else ir.FALSE
-    b = c.select(negates, ir.Literal(narrow, 1), b)
+    b = c.select(negates, 1, b)
     whole, part = c.resized(c.binary("sdiv", a, b), "i64"), c.binary("srem", a, b)
     is_over = c.compare("slt", part if second.low >= 0 else c.binary("xor", part, b), 0)
-    is_over = is_over if second.low >= 0 else c.all_of(is_over, c.compare("ne", part, 0))
+    is_over = is_over if second.low >= 0 else c.all_of(is_over, c.nonzero(part))
     whole = c.binary("sub", whole, c.resized(is_over, "i64", signed=False))
     part = c.select(is_over, c.binary("add", part, b), part)
     if second.low >= 0:
         return Value(first.merged(ty.Int(0, 0)), whole), c.int_in(rest, part)
     reach = max(first.high, -first.low)
     wide = c.resized(whole, "i128")
-    wide = c.select(negates, c.binary("sub", ir.Literal("i128", 0), wide), wide)
+    wide = c.select(negates, c.binary("sub", 0, wide), wide)
     return c.int_in(ty.Int(-reach, reach), wide), c.int_in(rest, part)
 
 
@@ -229,9 +226,9 @@ def _quotient(c: Context, left: Value, right: Value) -> Value:
         return settled(c, both[0], ty.I64 if left.bounds.lies_within(ty.I64) else ty.WIDE)
 
     def natively() -> Value:
-        return c.apply(operator.floordiv, clipped(c, left, UNSIGNED), clipped(c, right, UNSIGNED))
+        return c.apply(operator.floordiv, c.clipped(left, UNSIGNED), c.clipped(right, UNSIGNED))
 
-    fits = c.all_of(within(c, left, UNSIGNED), within(c, right, UNSIGNED))
+    fits = c.all_of(c.fits(left, UNSIGNED), c.fits(right, UNSIGNED))
     return c.usually(fits, natively, ty.WIDE, operator.floordiv, left, right)
 
 
@@ -241,38 +238,35 @@ def _remainder(c: Context, left: Value, right: Value) -> Value:
     moduli, products = ty.Int(1, ty.WIDE.high), ty.Int(1 - 2**128, 2**128 - 1)
 
     def natively() -> Value:
-        modulus = clipped(c, right, moduli)
+        modulus = c.clipped(right, moduli)
         (wide,) = c.in_one_width(left, room=products)
-        size = c.math("smax", wide, c.binary("sub", ir.Literal(wide.kind, 0), wide))
+        size = c.math("smax", wide, c.binary("sub", 0, wide))
         halves = [c.resized(c.binary("lshr", size, shift), "i64") for shift in (64, 0)]
         bits = c.resized(modulus.atom, "i64")
         part = c.routine("wide_remainder", *halves, bits)
-        wraps = c.all_of(c.compare("slt", wide, 0), c.compare("ne", part, 0))
+        wraps = c.all_of(c.compare("slt", wide, 0), c.nonzero(part))
         part = c.resized(c.select(wraps, c.binary("sub", bits, part), part), "i128", signed=False)
         return c.int_in(ty.Int(0, modulus.bounds.high - 1), part)
 
-    fits = c.all_of(within(c, right, moduli), within(c, left, products))
+    fits = c.all_of(c.fits(right, moduli), c.fits(left, products))
     return c.usually(fits, natively, right.bounds.reboxed(), operator.mod, left, right)
 
 
-@rule(operator.mod, ty.Whole, ty.Known)
-@rule(operator.imod, ty.Whole, ty.Known)
-def remainder_of_word(c: Context, left: Value, right: Value) -> Value | None:
-    is_word = type(right.known) is int and right.known == 2**64
-    return bitwise("and", c, as_int(c, left), integer(2**64 - 1)) if is_word else None
+@rule(with_in_place("mod"), ty.Whole, ty.Known)
+def remainder_of_word(c: Context, left: Value, right: Value) -> Value:
+    need(type(right.known) is int and right.known == 2**64)
+    return bitwise("and", c, c.as_int(left), integer(2**64 - 1))
 
 
 @rule(divmod, ty.Whole, ty.Whole)
 def quotient_and_remainder(c: Context, left: Value, right: Value) -> Value:
-    _check_divisor(c, divmod, as_int(c, right))
-    return ty.Tuple.of(
-        [c.apply(operator.floordiv, left, right), c.apply(operator.mod, left, right)]
-    )
+    check_divisor(c, c.as_int(right), divmod, 0, 0)
+    return ty.Tuple.of(c.apply(each, left, right) for each in (operator.floordiv, operator.mod))
 
 
 @rule.for_each(COMPARISONS, ty.Whole, ty.Whole)
 def compare(function: Callable[[int, int], bool], c: Context, left: Value, right: Value) -> Value:
-    left, right, name = as_int(c, left), as_int(c, right), COMPARISONS[function]
+    left, right, name = c.as_int(left), c.as_int(right), COMPARISONS[function]
     first, second = left.bounds, right.bounds
     is_apart = first.high < second.low or second.high < first.low
     if is_apart or first.low == first.high == second.low == second.high:
@@ -281,34 +275,29 @@ def compare(function: Callable[[int, int], bool], c: Context, left: Value, right
     return boolean(c.compare(predicate, *c.in_one_width(left, right)))
 
 
-for _function in (int, operator.index, operator.pos, round, math.floor, math.ceil, math.trunc):
-    rule(_function, ty.Whole)(as_int)
-rule(operator.neg, ty.Whole)(lambda c, value: ring("sub", c, integer(0), as_int(c, value)))
+rule([int, operator.index, operator.pos], ty.Whole)(Context.as_int)
+rule([round, math.floor, math.ceil, math.trunc], ty.Whole)(Context.as_int)
+rule(operator.neg, ty.Whole)(lambda c, value: ring("sub", c, integer(0), c.as_int(value)))
 rule(operator.truth, ty.Bool)(lambda c, value: value)
 rule(operator.truth, ty.Int)(lambda c, value: compare(operator.ne, c, value, integer(0)))
-
-
-@rule(operator.invert, ty.Whole)
-def invert(c: Context, value: Value) -> Value | None:
-    return None if _overridden("invert", value) else ring("sub", c, integer(-1), as_int(c, value))
+rule(operator.invert, ty.Whole)(lambda c, x: ring("sub", c, integer(-1), *_plain(c, "invert", x)))
 
 
 @rule(abs, ty.Whole)
 def magnitude(c: Context, value: Value) -> Value:
-    value = as_int(c, value)
+    value = c.as_int(value)
     have = value.bounds
     interval = ty.Int(max(have.low, 0), max(have.high, -have.low))
     if have.low == ty.I64.low and have.high <= ty.I64.high:
         fits = c.compare("ne", value.atom, ty.I64.low) if c.options.exact else ir.TRUE
         c.check(fits, failures.overflow)
         interval = ty.Int(0, ty.I64.high) if c.options.exact else ty.I64
-    negated = c.binary("sub", ir.Literal(value.atom.kind, 0), value.atom)
-    return c.int_in(interval, c.math("smax", value.atom, negated))
+    return c.int_in(interval, c.math("smax", value.atom, c.binary("sub", 0, value.atom)))
 
 
 @rule.for_each([min, max], ty.Int, ty.Int)
 def extreme(choose: Callable[[int, int], int], c: Context, left: Value, right: Value) -> Value:
-    interval = span(choose, left.bounds, right.bounds)
+    interval = left.bounds.span(choose, right.bounds)
     return c.int_in(interval, c.math(f"s{choose.__name__}", *c.in_one_width(left, right)))
 
 

@@ -8,18 +8,9 @@ from collections.abc import Callable
 from functools import partial
 
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, boolean, constant, rule, ty
-from packed._compiler.ops.numbers.floats import (
-    as_float,
-    check_domain,
-    has_not_overflowed,
-    is_finite,
-    is_not_infinite,
-    is_strict,
-    math_operands,
-    negative,
-)
-from packed._compiler.ops.numbers.integers import as_int
+from packed._compiler.infer import Context, Value, boolean, constant, need, rule, ty
+from packed._compiler.ops.numbers import floats
+from packed._compiler.ops.numbers.floats import check_domain, is_not_infinite, math_operands
 from packed._compiler.stdlib import numbers
 
 _MOST_EXACT_DIGITS = 22  # 10.0 ** 22 is the last power of ten that a float holds
@@ -28,7 +19,7 @@ _MOST_EXACT_DIGITS = 22  # 10.0 ** 22 is the last power of ten that a float hold
 Domain = Callable[[Context, ir.Atom, ir.Atom], ir.Atom]
 _DOMAINS: dict[str, Domain | None] = {
     **dict.fromkeys(("fabs", "atan", "tanh", "asinh", "erf", "erfc", "cbrt")),
-    **dict.fromkeys(("exp", "exp2", "expm1", "sinh", "cosh"), has_not_overflowed),
+    **dict.fromkeys(("exp", "exp2", "expm1", "sinh", "cosh"), floats.has_not_overflowed),
     **dict.fromkeys(("sin", "cos", "tan"), lambda c, y, x: is_not_infinite(c, x)),
     **dict.fromkeys(("log", "log2", "log10"), lambda c, y, x: c.compare("ugt", x, 0.0)),
     **dict.fromkeys(("asin", "acos"), lambda c, y, x: c.compare("ule", c.math("fabs", x), 1.0)),
@@ -49,14 +40,14 @@ def by_libm(function: Callable[..., float], c: Context, *given: Value) -> Value:
     return Value(result, found)
 
 
-rule(math.isfinite, ty.Real)(lambda c, x: boolean(is_finite(c, as_float(c, x).atom)))
-rule(math.isnan, ty.Real)(lambda c, x: boolean(c.compare("uno", as_float(c, x).atom, 0.0)))
-rule(math.isinf, ty.Real)(lambda c, x: boolean(c.negated(is_not_infinite(c, as_float(c, x).atom))))
+rule(math.isfinite, ty.Real)(lambda c, x: boolean(floats.is_finite(c, c.as_float(x).atom)))
+rule(math.isnan, ty.Real)(lambda c, x: boolean(c.compare("uno", c.as_float(x).atom, 0.0)))
+rule(math.isinf, ty.Real)(lambda c, x: boolean(c.negated(is_not_infinite(c, c.as_float(x).atom))))
 
 
 @rule.for_each([math.degrees, math.radians], ty.Real)
 def angle(function: Callable[[float], float], c: Context, value: Value) -> Value:
-    return c.apply(operator.mul, c.apply(float, value), constant(function(1.0)))
+    return c.apply(operator.mul, c.apply(float, value), function(1.0))
 
 
 @rule(math.log, ty.Real, ty.Real)
@@ -81,21 +72,20 @@ def remainder_toward_zero(c: Context, left: Value, right: Value) -> Value:
 
 
 @rule(math.hypot, ty.Real, ...)
-def hypot(c: Context, *sides: Value) -> Value | None:
+def hypot(c: Context, *sides: Value) -> Value:
     """CPython's result is the nearest float, unless the true one is next to a tie."""
-    if not all(isinstance(side.type, ty.Real) for side in sides):
-        return None
+    need(all(isinstance(side.type, ty.Real) for side in sides))
     result, lengths = math_operands(c, *sides)
-    if not is_strict(c) and len(lengths) == 2:
+    if not floats.is_strict(c) and len(lengths) == 2:
         return Value(result, c.math("hypot", *lengths))
     add, subtract, times = (partial(c.binary, opcode) for opcode in ("fadd", "fsub", "fmul"))
 
     def excess(x: ir.Atom, square: ir.Atom) -> ir.Atom:
-        return c.math("fma", x, x, negative(c, square))
+        return c.math("fma", x, x, floats.negative(c, square))
 
     total: ir.Atom = ir.Literal("f64", 0.0)
     lost: ir.Atom = total  # by the roundings in `total`
-    exact = [as_float(c, side).atom for side in sides]
+    exact = [c.as_float(side).atom for side in sides]
     for x in exact:
         square = times(x, x)
         larger = c.compare("oge", total, square)
@@ -104,9 +94,7 @@ def hypot(c: Context, *sides: Value) -> Value | None:
         lost = add(lost, add(add(subtract(high, total), low), excess(x, square)))
     root = c.math("sqrt", total)
     step = c.binary("fdiv", subtract(lost, excess(root, total)), add(root, root))
-    below, above = (
-        add(root, times(step, ir.Literal("f64", scale))) for scale in (0.999999, 1.000001)
-    )
+    below, above = (add(root, times(step, constant(by).atom)) for by in (0.999999, 1.000001))
     is_zero = c.all_of(*(c.compare("oeq", x, 0.0) for x in exact))
     is_clear = c.all_of(c.compare("oeq", below, above), c.compare("ogt", total, 1e-250))
     nearest = partial(Value, ty.FLOAT, c.select(is_zero, total, below))
@@ -118,7 +106,7 @@ def hypot(c: Context, *sides: Value) -> Value | None:
 @rule(round, ty.Float, ty.Whole)
 def round_to_digits(c: Context, value: Value, digits: Value) -> Value:
     """Python rounds the exact decimal, which scaling agrees with unless it is next to a tie."""
-    count, x = digits.known, as_float(c, value)
+    count, x = digits.known, c.as_float(value)
     if not isinstance(count, int) or not 0 <= count <= _MOST_EXACT_DIGITS:
         return c.invoke_as(ty.FLOAT, round, x, digits)
     scale = ir.Literal("f64", float(10**count))
@@ -133,7 +121,7 @@ def round_to_digits(c: Context, value: Value, digits: Value) -> Value:
 
 @rule.for_each([math.gcd, math.lcm], ty.Whole, ty.Whole)
 @rule.for_each([math.isqrt], ty.Whole)
-def on_words(function: Callable[..., int], c: Context, *given: Value) -> Value | None:
-    operands = [as_int(c, each) for each in given]
-    are_words = all(each.bounds.lies_within(ty.I64) for each in operands)
-    return c.apply(vars(numbers)[function.__name__], *operands) if are_words else None
+def on_words(function: Callable[..., int], c: Context, *given: Value) -> Value:
+    operands = [c.as_int(each) for each in given]
+    need(all(each.bounds.lies_within(ty.I64) for each in operands))
+    return c.apply(vars(numbers)[function.__name__], *operands)

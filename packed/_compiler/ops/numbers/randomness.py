@@ -12,11 +12,10 @@ import random
 
 from packed import _core
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, constant, integer, rule, ty
+from packed._compiler.infer import Context, Value, integer, need, rule, ty
 from packed._compiler.ops.attributes import from_class
-from packed._compiler.ops.numbers.integers import clipped, unbounded, within
 from packed._compiler.runtime.watches import ABSENT
-from packed._compiler.stdlib import draws
+from packed._compiler.stdlib import numbers
 
 _SMALL = ty.Int(-(2**61), 2**61)
 _STANDARD = {n: getattr(random.Random, n) for n in ("_randbelow", "getrandbits", "randrange")}
@@ -36,8 +35,7 @@ ty.class_classifier(lambda cls: Random(cls) if cls is random.Random else None)
 
 @rule(random.Random, ...)
 def make_generator(c: Context, *seed: Value) -> Value:
-    made = c.delegate(random.Random, *seed)
-    return c.guess(made.atom, Random(random.Random))
+    return c.guess(c.delegate(random.Random, *seed).atom, Random(random.Random))
 
 
 @functools.cache
@@ -48,14 +46,11 @@ def _has_known_layout() -> bool:
     return is_as_expected
 
 
-@rule(getattr, Random | ty.Known, ty.Known)
-def attribute(c: Context, generator: Value, given: Value) -> Value | None:
-    name = str(given.known)
-    if generator.type.cls is not random.Random or name == "gauss_next":
-        return None
+@rule(getattr, Random | ty.Known, str)
+def attribute(c: Context, generator: Value, name: str) -> Value | None:
+    need(generator.type.cls is random.Random and name != "gauss_next")
     if isinstance(generator.type, ty.Known):
-        if name in vars(generator.type.value):
-            return None
+        need(name not in vars(generator.type.value))
         c.assumptions.watch("global", vars(generator.type.value), name, ABSENT)
     return from_class(c, generator, name)
 
@@ -67,43 +62,35 @@ def _can_draw(generator: ty.Type) -> bool:
 rule(_random.Random.random, _can_draw)(lambda c, it: Value(ty.FLOAT, c.routine("draw_float", it)))
 
 
-@rule(_random.Random.getrandbits, _can_draw, ty.Int)
-def draw_bits(c: Context, generator: Value, given: Value) -> Value:
+@rule.for_each([_random.Random.getrandbits], _can_draw, ty.Int)
+def draw_bits(function: object, c: Context, generator: Value, given: Value) -> Value:
     def natively() -> Value:
-        count = clipped(c, given, ty.Int(0, 64))
+        count = c.clipped(given, ty.Int(0, 64))
         bits = c.resized(c.routine("draw_bits", generator, count), "i128", signed=False)
-        return clipped(c, Value(ty.WIDE, bits), ty.Int(0, 2**count.bounds.high - 1))
+        return c.clipped(Value(ty.WIDE, bits), ty.Int(0, 2**count.bounds.high - 1))
 
-    is_usual = within(c, given, ty.Int(0, 64))
-    return c.usually(
-        is_usual, natively, ty.UNEXPECTED, _random.Random.getrandbits, generator, given
-    )
-
-
-def _has_usual_draws(c: Context, generator: Value) -> bool:
-    """Whether the methods that the others are built on are the standard ones."""
-    found = {name: attribute(c, generator, constant(name)) for name in _STANDARD}
-    return all(each and each.parts[0].known is _STANDARD[name] for name, each in found.items())
+    is_usual = c.fits(given, ty.Int(0, 64))
+    return c.usually(is_usual, natively, ty.UNEXPECTED, function, generator, given)
 
 
 @rule.for_each([_STANDARD["_randbelow"], random.Random.randrange], ty.Type, ty.Int)
 @rule.for_each([random.Random.randrange, random.Random.randint], ty.Type, ty.Int, ty.Int)
 @rule.for_each([random.Random.randrange], ty.Type, ty.Int, ty.Int, ty.Int)
-def draw_int(function: object, c: Context, generator: Value, *given: Value) -> Value | None:
+def draw_int(function: object, c: Context, generator: Value, *given: Value) -> Value:
     """Python draws it, or raises, unless the range has no step and is small and not empty."""
-    if not _has_usual_draws(c, generator):
-        return None
+    for name, standard in _STANDARD.items():  # the methods that the others are built on
+        need(need(attribute(c, generator, name)).parts[0].known is standard)
     if len(given) > 2 or not all(each.bounds.lies_within(ty.I64) for each in given):
         return c.guess(c.invoke(function, generator, *given), ty.I64 if len(given) > 2 else ty.ANY)
     low, high = [integer(0), *given][-2:]
     if function is random.Random.randint:
-        high = unbounded(c, "add", high, integer(1))
+        high = c.unbounded("add", high, integer(1))
 
     def natively() -> Value:
-        first = clipped(c, low, _SMALL)
-        count = c.apply(operator.sub, clipped(c, high, _SMALL), first)
-        return c.apply(operator.add, first, c.apply(draws.below, generator, count))
+        first = c.clipped(low, _SMALL)
+        count = c.apply(operator.sub, c.clipped(high, _SMALL), first)
+        return c.apply(operator.add, first, c.apply(numbers.draw_below, generator, count))
 
-    are_small = c.all_of(within(c, low, _SMALL), within(c, high, _SMALL))
+    are_small = c.all_of(c.fits(low, _SMALL), c.fits(high, _SMALL))
     is_usual = c.all_of(are_small, c.apply(operator.lt, low, high).atom)
     return c.usually(is_usual, natively, ty.I64, function, generator, *given)

@@ -5,15 +5,5 @@ from packed._compiler.infer.context import Arguments, Context, Keywords
 from packed._compiler.infer.table import need, rule
 from packed._compiler.infer.ty import Value, boolean, constant, integer
 
-__all__ = [
-    "Arguments",
-    "Context",
-    "Keywords",
-    "Value",
-    "boolean",
-    "constant",
-    "integer",
-    "need",
-    "rule",
-    "ty",
-]
+__all__ = ["Arguments", "Context", "Keywords", "Value", "ty"]
+__all__ += ["boolean", "constant", "integer", "need", "rule"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import sys
 import sysconfig
@@ -11,7 +12,6 @@ from dataclasses import replace
 from functools import cache, partial
 from inspect import CO_GENERATOR
 from math import prod
-from operator import getitem, setitem
 from types import BuiltinMethodType, CodeType, FunctionType, MethodDescriptorType, MethodType
 
 from packed._compiler import ir
@@ -20,7 +20,6 @@ from packed._compiler.frontend.reader import read
 from packed._compiler.infer import ty
 from packed._compiler.infer.assumptions import is_mutable_class
 from packed._compiler.infer.body import can_fuse
-from packed._compiler.infer.c_api import direct_call
 from packed._compiler.infer.context import Arguments, Context, Keywords
 from packed._compiler.infer.names import as_callee, lifted
 from packed._compiler.infer.table import ask, rules_for
@@ -31,6 +30,27 @@ from packed._compiler.runtime.dispatcher import Dispatcher
 MOST_CASES = 32
 # Of the standard library, these are plain arithmetic, and are compiled like the user's own code.
 _COMPILED_MODULES = frozenset({"random", "colorsys"})
+# The operators that CPython's C API has a function for, which saves calling an object.
+_ARITHMETIC = {
+    **{"add": "Add", "sub": "Subtract", "mul": "Multiply", "truediv": "TrueDivide"},
+    **{"floordiv": "FloorDivide", "mod": "Remainder", "and": "And", "or": "Or", "xor": "Xor"},
+}
+ROUTINES: dict[object, str] = {
+    getattr: "PyObject_GetAttr",
+    setattr: "PyObject_SetAttr",
+    operator.getitem: "PyObject_GetItem",
+    operator.setitem: "PyObject_SetItem",
+    operator.delitem: "PyObject_DelItem",
+    set.add: "PySet_Add",
+    iter: "PyObject_GetIter",
+    next: "next_or_stop",
+}
+for _name, _api in _ARITHMETIC.items():
+    ROUTINES[vars(operator)[f"__{_name}__"]] = f"PyNumber_{_api}"
+    ROUTINES[vars(operator)[f"__i{_name}__"]] = f"PyNumber_InPlace{_api}"
+_BY_ADDRESS = {id(function): routine for function, routine in ROUTINES.items()}
+_MOST_ARGUMENTS = 4
+_COMPARISONS = [id(vars(operator)[name]) for name in ("lt", "le", "eq", "ne", "gt", "ge")]
 
 
 @cache
@@ -263,7 +283,7 @@ class Caller(Context):
         if was_wrong:
             arguments = [ty.made_late(self, each) for each in arguments]
         may_be_none = self.has_guessed_wrong and arguments and ty.NONE in arguments[0].type.members
-        direct = None if keywords or may_be_none else direct_call(self, function.known, arguments)
+        direct = None if keywords or may_be_none else _direct_call(self, function.known, arguments)
         result = direct or self.invoke(function, *arguments, keywords=keywords)
         if not (is_fast or self.has_guessed_wrong):
             self.note_fallback(function, arguments)
@@ -288,13 +308,39 @@ class Caller(Context):
             ask(after_python, [], self)
 
 
+def call_method(c: Context, method: object, arguments: Arguments) -> ir.Atom | None:
+    """Calls a method that is written in C. None if there are too many arguments, or none."""
+    if not 0 < len(arguments) <= _MOST_ARGUMENTS:
+        return None
+    return c.routine("call_c_method", ir.address_of(method), *arguments)
+
+
+def by_api(c: Context, function: object, *arguments: Value) -> ir.Atom:
+    """As `Context.invoke`, and quicker for a function that gives an object and has a routine."""
+    return _direct_call(c, function, arguments) or c.invoke(function, *arguments)
+
+
+def _direct_call(c: Context, function: object, arguments: Arguments) -> ir.Atom | None:
+    """The result, or a status for a function that gives None. None if there is no such routine."""
+    if id(function) in _COMPARISONS and len(arguments) == 2:
+        return c.routine("PyObject_RichCompare", *arguments, _COMPARISONS.index(id(function)))
+    routine = _BY_ADDRESS.get(id(function))
+    if routine is None and type(function) is MethodDescriptorType:
+        return call_method(c, function, arguments)
+    if routine is None or len(arguments) != len(ir.Routine.named(routine).parameters):
+        return None
+    if function is set.add and arguments[0].type.cls is not set:
+        return None
+    return c.routine(routine, *arguments)
+
+
 def _has_unexpected(values: Arguments) -> bool:
     return any(each.type == ty.UNEXPECTED for each in values)
 
 
 def _reaches_into(function: Value) -> bool:
     """Whether it all but always raises when its first argument is None."""
-    return any(function.known is each for each in (getattr, setattr, getitem, setitem))
+    return id(function.known) in map(id, (getattr, setattr, operator.getitem, operator.setitem))
 
 
 def _is_guessed_number(given: ty.Type) -> bool:

@@ -40,7 +40,6 @@ class Rule(NamedTuple):
     patterns: tuple[Pattern, ...]
     counts: range  # of arguments
     form: Form
-    leading: tuple[object, ...]  # what the form is given before the context
     takes_keywords: bool
     turn: int
 
@@ -50,7 +49,7 @@ class Rule(NamedTuple):
             return False
         if not (keywords and self.takes_keywords):
             return not keywords
-        form, count = self.form, len(self.leading) + 1 + len(arguments)
+        form, count = self.form, 1 + len(arguments)
         if isinstance(form, partial):
             count, form = count + len(form.args), form.func
         try:
@@ -62,10 +61,10 @@ class Rule(NamedTuple):
     def attempt(self, c: object, /, *arguments: object, **keywords: Value) -> Value | None:
         given = list(arguments)
         for at, (argument, pattern) in enumerate(zip(arguments, self.patterns, strict=False)):
-            if isinstance(argument, Value) and (pattern is str or pattern is type):
+            if (pattern is str or pattern is type) and isinstance(argument, Value):
                 given[at] = argument.known
         try:
-            return self.form(*self.leading, c, *given, **keywords)
+            return self.form(c, *given, **keywords)
         except Declined:
             return None
 
@@ -104,16 +103,15 @@ class _Adder:
         One that is `first` is tried before the other rules, a `fallback` after them, and the one
         that is `last` after the fallbacks.
         """
-        fixed, turn = (
-            tuple(each for each in patterns if each is not ...),
-            fallback + 2 * last - first,
-        )
+        fixed = tuple(each for each in patterns if each is not ...)
+        turn = fallback + 2 * last - first
         counts = range(len(fixed) - optional, len(fixed) + 1 if fixed == patterns else sys.maxsize)
 
         def add(form: _F) -> _F:
             for each in function if isinstance(function, list) else [function]:
                 for order in [fixed[::-1], fixed] if either_order else [fixed]:
-                    made = Rule(each, order, counts, form, (each,) * is_told, keywords, turn)
+                    told = partial(form, each) if is_told else form
+                    made = Rule(each, order, counts, told, keywords, turn)
                     insort(_rules.setdefault(id(each), []), made, key=attrgetter("turn"))
             return form
 

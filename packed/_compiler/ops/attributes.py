@@ -13,7 +13,7 @@ from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, constant, need, rule, ty
 from packed._compiler.infer.assumptions import Varying, is_descriptor, is_mutable_class
-from packed._compiler.infer.c_api import by_api
+from packed._compiler.infer.calls import by_api
 from packed._compiler.infer.names import assumed, position_in
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.dispatcher import Dispatcher

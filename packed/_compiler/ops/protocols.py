@@ -48,16 +48,18 @@ def _unless_declined(c: Context, result: Value, otherwise: Callable[[], Value]) 
     return c.split(result, judge) if may_decline else result
 
 
-def _reflected(name: str, reflection: str, left: object, right: object) -> object:
+def _reflected(
+    function: Callable[..., object], reflection: str, left: object, right: object
+) -> object:
     """What Python does once the left operand's method has given NotImplemented."""
     method = getattr(type(right), reflection, None)
-    if method is not None and (name in _MIRRORS or type(left) is not type(right)):
+    if method is not None and (function in COMPARISONS or type(left) is not type(right)):
         result = method(right, left)
         if result is not NotImplemented:
             return result
-    if name in ("eq", "ne"):
-        return (left is right) == (name == "eq")
-    return vars(operator)[f"__{name}__"](_inert(type(left).__name__), _inert(type(right).__name__))
+    if function in (operator.eq, operator.ne):
+        return (left is right) == (function is operator.eq)
+    return function(_inert(type(left).__name__), _inert(type(right).__name__))
 
 
 @cache
@@ -76,7 +78,7 @@ def operate(function: BuiltinFunctionType, c: Context, left: Value, right: Value
         need(lacks(c, left, f"__i{name}__"))
 
     def after(result: Value, untried: str) -> Value:
-        finish = partial(c.invoke_as, ty.UNEXPECTED, _reflected, name, untried, left, right)
+        finish = partial(c.invoke_as, ty.UNEXPECTED, _reflected, function, untried, left, right)
         return _unless_declined(c, result, finish)
 
     method, reflection = f"__{name}__", f"__{_MIRRORS.get(name, f'r{name}')}__"

@@ -15,7 +15,7 @@ from types import MethodDescriptorType
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, boolean, constant, integer, rule, ty
-from packed._compiler.infer.c_api import call_method
+from packed._compiler.infer.calls import call_method
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.collections import collection
 from packed._compiler.ops.numbers.integers import COMPARISONS, as_index, with_in_place

@@ -1,5 +1,7 @@
 """A class's own `__iter__` and its like, `match`, and iterators, in compiled code."""
 
+import operator
+
 import pytest
 
 import packed
@@ -201,3 +203,33 @@ def test_too_many_sub_patterns_raise():
 
     with pytest.raises(TypeError, match=r"Circle\(\) accepts 1 positional"):
         packed.jit(work)(Circle(1))
+
+
+class Aloof:
+    def __add__(self, other):
+        return NotImplemented
+
+    __pow__ = __lt__ = __eq__ = __add__
+
+
+@pytest.mark.parametrize(
+    "function", [operator.add, operator.iadd, operator.pow, operator.ipow, operator.lt, operator.eq]
+)
+def test_an_operator_that_both_operands_decline_ends_as_in_python(function):
+    def work():
+        try:
+            return function(Aloof(), 1.5)
+        except TypeError as error:
+            return str(error)
+
+    agree(work)
+
+
+def test_the_name_of_an_attribute_must_be_a_string():
+    def work():
+        aloof = Aloof()
+        setattr(aloof, "None", 1)
+        return getattr(aloof, None)
+
+    with pytest.raises(TypeError, match="must be string"):
+        packed.jit(work)()

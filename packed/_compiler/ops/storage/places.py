@@ -15,7 +15,7 @@ from typing import NamedTuple, NoReturn, Self, cast
 from packed import _core
 from packed._compiler import ir
 from packed._compiler.infer import Context, Value, constant, ty
-from packed._compiler.infer.c_api import by_api
+from packed._compiler.infer.calls import by_api
 from packed._compiler.ops.attributes import Polymorphic
 from packed._compiler.runtime import failures
 from packed._core import Field, TypeInfo

@@ -16,7 +16,7 @@ from packed import _core
 from packed._compiler import ir
 from packed._compiler.infer import Arguments, Context, Value, integer, need, ty
 from packed._compiler.infer.assumptions import find_in_class
-from packed._compiler.infer.c_api import by_api
+from packed._compiler.infer.calls import by_api
 from packed._compiler.ops.builtin_iterators import count_of
 from packed._compiler.ops.storage import places, rows
 from packed._compiler.ops.storage.codecs import Codec, codec_for

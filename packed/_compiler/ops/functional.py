@@ -8,9 +8,8 @@ import operator
 from functools import partial
 
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, need, rule, ty
+from packed._compiler.infer import Arguments, Context, Keywords, Value, need, rule, ty
 from packed._compiler.infer.calls import call_value
-from packed._compiler.infer.context import Arguments, Keywords
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.stdlib import bisection, iterables
@@ -79,7 +78,7 @@ def compare_functions(function: object, c: Context, left: Value, right: Value) -
     """As may happen to the callbacks in a heap of tuples. Functions have no order."""
     if function in (operator.eq, operator.ne):
         return c.apply(operator.is_ if function is operator.eq else operator.is_not, left, right)
-    raise c.fail(function, c.box(left), c.box(right))
+    raise c.fail(function, left, right)
 
 
 @rule(setattr, ty.Closure, ty.Type, ty.Type)

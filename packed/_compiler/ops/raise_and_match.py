@@ -7,9 +7,8 @@ from types import BuiltinFunctionType, WrapperDescriptorType
 
 from packed import _core
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, boolean, need, rule, ty
+from packed._compiler.infer import Arguments, Context, Keywords, Value, boolean, need, rule, ty
 from packed._compiler.infer.calls import call_class
-from packed._compiler.infer.context import Arguments, Keywords
 
 
 def _is_exception_class(value: Value) -> bool:

@@ -15,10 +15,9 @@ from types import FunctionType, MemberDescriptorType
 from packed import _core
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, constant, need, rule, ty
+from packed._compiler.infer import Arguments, Context, Keywords, Value, constant, need, rule, ty
 from packed._compiler.infer.assumptions import find_in_class, is_descriptor
 from packed._compiler.infer.calls import call_class, is_library_class
-from packed._compiler.infer.context import Arguments, Keywords
 from packed._compiler.infer.names import as_callee
 from packed._compiler.ops.attributes import bind, check_initialised, from_class, is_built_in
 from packed._compiler.ops.numbers.integers import COMPARISONS

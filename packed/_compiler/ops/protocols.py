@@ -8,18 +8,9 @@ from functools import cache, partial
 from types import BuiltinFunctionType, FunctionType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import (
-    Arguments,
-    Context,
-    Keywords,
-    Value,
-    boolean,
-    constant,
-    need,
-    rule,
-    ty,
-)
+from packed._compiler.infer import Context, Value, boolean, constant, need, rule, ty
 from packed._compiler.infer.calls import call_value
+from packed._compiler.infer.context import Arguments, Keywords
 from packed._compiler.ops.attributes import by_attribute, is_built_in, lacks
 from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS, with_in_place
 from packed._compiler.runtime.watches import ABSENT

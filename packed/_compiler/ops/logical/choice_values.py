@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import operator
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field, replace
 from functools import cached_property
 from itertools import product
@@ -54,6 +54,7 @@ class Choice(ty.Type):
     addresses: tuple[int, ...]  # by which the options are told apart
     only: int | None = None  # the position, if that is known
     kinds = ("i64",)
+    family = ty.family_by("addresses")
 
     @classmethod
     def among(cls, options: Sequence[object]) -> Self:
@@ -69,10 +70,6 @@ class Choice(ty.Type):
         classes = set(map(type, self.options))
         return classes.pop() if len(classes) == 1 else None
 
-    @property
-    def family(self) -> Hashable:
-        return self.addresses
-
     def merged(self, other: Self) -> ty.Type:
         return self if self == other else replace(self, only=None)
 
@@ -83,7 +80,7 @@ class Choice(ty.Type):
         if self.only is not None:
             return ir.address_of(self.objects[0])
         first = c.offset(ir.address_of(self.options), "PyTupleObject.ob_item")
-        return c.emit("borrow", "ref", c.load("ptr", c.element(first, value.atom, 8), 0, ir.FIXED))
+        return c.borrow(c.element(first, value.atom, 8), 0, ir.FIXED)
 
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         tests = [c.compare("eq", reference, ir.address_of(each)) for each in self.options]
@@ -124,8 +121,7 @@ def looked_up(c: Context, results: Sequence[object], position: ir.Atom) -> Value
         return constant(results[0])
     if classes == {bool}:
         if len(results) > 64:
-            data = bytes(result is True for result in results)
-            return boolean(c.compare("ne", _loaded(c, data, "i8", position), 0))
+            return boolean(c.nonzero(_loaded(c, bytes(map(bool, results)), "i8", position)))
         if results.count(True) == 1:
             return boolean(c.compare("eq", position, results.index(True)))
         bits = ir.word(sum(1 << index for index, result in enumerate(results) if result))
@@ -148,7 +144,7 @@ def looked_up(c: Context, results: Sequence[object], position: ir.Atom) -> Value
 
 def is_own_method(c: Context, cls: type, name: str) -> bool:
     """Whether the program, and not Python's library, defines what the class has by this name."""
-    c.assumptions.class_attribute(cls, name)
+    c.class_attribute(cls, name)
     holder = next((each for each in cls.__mro__ if name in vars(each)), object)
     found = vars(holder).get(name)
     origin = found if isinstance(found, FunctionType) else holder
@@ -199,7 +195,7 @@ def same_member(function: object, c: Context, left: Value, right: Value) -> Valu
     cls = need(left.type.cls)
     need(need(members_type(cls)).family == left.type.family == right.type.family)
     for name in _CALLED[function]:
-        need(c.assumptions.class_attribute(cls, name) is vars(object)[name])
+        need(c.class_attribute(cls, name) is vars(object)[name])
     is_same = function in (operator.is_, operator.eq)
     return boolean(c.compare("eq" if is_same else "ne", left.atom, right.atom))
 
@@ -223,8 +219,7 @@ def _as_text(c: Context, value: Value) -> Value:
     return Value(Text(UTF_8, HEAD_SIZE), head, looked_up(c, [*map(len, encoded)], value.atom).atom)
 
 
-@rule.for_each(_TESTS_OF_TEXT, Choice, ty.Type, first=True)
-@rule.for_each(_TESTS_OF_TEXT, ty.Type, Choice, first=True)
+@rule.for_each(_TESTS_OF_TEXT, Choice, ty.Type, either_order=True, first=True)
 def on_text(function: object, c: Context, left: Value, right: Value) -> Value:
     return c.apply(function, _as_text(c, left), _as_text(c, right))
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import decimal
 import operator
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache, partial
@@ -43,14 +42,11 @@ class Scaled(ty.Type):
     scale: int
     has_sign: bool = False
     cls = Decimal
+    family = ty.family_by("scale")
 
     @property
     def kinds(self) -> tuple[ir.Kind, ...]:
         return self.count.kinds + ("i1",) * self.has_sign
-
-    @property
-    def family(self) -> Hashable:
-        return Scaled, self.scale
 
     def merged(self, other: Self) -> ty.Type:
         return Scaled(self.count.merged(other.count), self.scale, self.has_sign or other.has_sign)
@@ -272,16 +268,14 @@ def signed(function: object, c: Context, value: Value) -> Value:
     return _result(c, count, terms.scale)
 
 
-@rule.for_each(COMPARISONS, _is_decimal, _is_term)
-@rule.for_each(COMPARISONS, _is_term, _is_decimal)
+@rule.for_each(COMPARISONS, _is_decimal, _is_term, either_order=True)
 def compare(function: object, c: Context, *values: Value) -> Value:
     both = [_terms(c, each) for each in values]
     return c.apply(function, *(each.at(c, max(both[0].scale, both[1].scale)) for each in both))
 
 
 _BINARY = *with_in_place("add", "sub", "mul"), *COMPARISONS
-rule.for_each(_BINARY, _is_decimal, ty.Known)(beside_none)
-rule.for_each(_BINARY, ty.Known, _is_decimal)(beside_none)
+rule.for_each(_BINARY, _is_decimal, ty.Known, either_order=True)(beside_none)
 rule(operator.truth, _is_decimal)(lambda c, value: compare(operator.ne, c, value, integer(0)))
 
 

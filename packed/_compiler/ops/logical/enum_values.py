@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import enum
 import operator
-from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Self, cast
 
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, constant, integer, need, rule, ty
+from packed._compiler.infer import Arguments, Context, Keywords, Value, constant, need, rule, ty
 from packed._compiler.infer.calls import call_class
 from packed._compiler.ops.attributes import from_class
 from packed._compiler.ops.logical import choice_values
@@ -41,14 +40,11 @@ class Numbered(ty.IntSubclass, Unboxed):
 
     enum: type[enum.Enum]
     is_member: bool = True
+    family = ty.family_by("enum")
 
     @property
     def cls(self) -> type | None:
         return self.enum if self.is_member else None
-
-    @property
-    def family(self) -> Hashable:
-        return Numbered, self.enum
 
     @property
     def is_flag(self) -> bool:
@@ -154,7 +150,7 @@ def member_literal(value: object) -> Value | None:
         position = whole.addresses.index(id(value))
         return Value(replace(whole, only=position), ir.word(position))
     if isinstance(whole, Numbered) and isinstance(value, int):
-        number = integer(int(value))
+        number = ty.integer(int(value))
         return whole.of(number) if number.bounds.lies_within(whole.number) else None
     return None
 
@@ -166,12 +162,11 @@ def member_type(value: object, depth: int) -> ty.Type | None:
     return whole and (whole if member_literal(value) else ty.Object(type(value)))
 
 
-@rule(getattr, ty.Known, ty.Known, first=True)
-def member_by_name(c: Context, owner: Value, name: Value) -> Value:
+@rule(getattr, type, str, first=True)
+def member_by_name(c: Context, cls: type, name: str) -> Value:
     """An enum's members cannot be replaced, so this needs no watch."""
-    cls = owner.known
-    need(isinstance(cls, enum.EnumType) and name.known in cls.__members__)
-    return constant(getattr(cls, str(name.known)))
+    need(isinstance(cls, enum.EnumType) and name in cls.__members__)
+    return constant(getattr(cls, name))
 
 
 def _is_plain_lookup(c: Context, cls: type) -> bool:
@@ -180,7 +175,7 @@ def _is_plain_lookup(c: Context, cls: type) -> bool:
 
 
 @rule(call_class)
-def member_by_value(c: Context, cls: type, arguments: Sequence[Value], keywords: object) -> Value:
+def member_by_value(c: Context, cls: type, arguments: Arguments, keywords: Keywords) -> Value:
     need(len(arguments) == 1 and not keywords and type(cls).__call__ is enum.EnumType.__call__)
     whole, (given,) = need(enum_type(cls)), arguments
     if isinstance(whole, Numbered):
@@ -223,9 +218,9 @@ def _is_standard(c: Context, cls: type[enum.Enum], name: str) -> bool:
     return False
 
 
-@rule(getattr, Choice, ty.Known)
-def attribute_of_choice(c: Context, member: Value, given: Value) -> Value | None:
-    cls, name = need(member.type.cls), str(given.known)
+@rule(getattr, Choice, str)
+def attribute_of_choice(c: Context, member: Value, name: str) -> Value | None:
+    cls = need(member.type.cls)
     need(issubclass(cls, enum.Enum))
     if _is_standard(c, cls, name):
         return choice_values.tabulated(operator.attrgetter(name), (), c, member)
@@ -236,9 +231,9 @@ def _no_attribute(name: str, number: int) -> None:
     getattr(number, name)
 
 
-@rule(getattr, Numbered, ty.Known)
-def attribute(c: Context, value: Value, given: Value) -> Value:
-    whole, name, number = value.type_as(Numbered), str(given.known), c.as_int(value)
+@rule(getattr, Numbered, str)
+def attribute(c: Context, value: Value, name: str) -> Value:
+    whole, number = value.type_as(Numbered), c.as_int(value)
     is_standard = _is_standard(c, whole.enum, name)
     need(_is_plain_lookup(c, whole.enum))
     names = [each._name_ for each in members_of(whole.enum)]
@@ -252,10 +247,10 @@ def attribute(c: Context, value: Value, given: Value) -> Value:
         position = choice_values.position_among(c, whole.numbers, number)
         listed = partial(choice_values.looked_up, c, names, position)
         is_listed = c.compare("sge", position, 0) if whole.is_flag else ir.TRUE
-        return c.usually(is_listed, listed, ty.UNEXPECTED, getattr, value, given)
+        return c.usually(is_listed, listed, ty.UNEXPECTED, getattr, value, name)
 
     if whole.is_flag or hasattr(int, name):
-        return c.usually(_are_members(c, value), of_member, ty.UNEXPECTED, getattr, value, given)
+        return c.usually(_are_members(c, value), of_member, ty.UNEXPECTED, getattr, value, name)
     c.check(_are_members(c, value), _no_attribute, name, number)
     return of_member()
 
@@ -334,7 +329,7 @@ class EnumField(OverInteger[IntegerEnum]):
         return isinstance(given, ty.Whole)
 
     def gives(self, loaded: ty.Type) -> bool:
-        return loaded.family == (Numbered, self.logical.cls)
+        return isinstance(loaded, Numbered) and loaded.enum is self.logical.cls
 
     def fitted(self, c: Context, value: Value) -> tuple[Value, ir.Atom]:
         number, interval = c.as_int(value), self.integer.interval

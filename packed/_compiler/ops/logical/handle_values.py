@@ -53,7 +53,7 @@ class HandleField(OverInteger[Handles]):
     def fitted(self, c: Context, value: Value) -> tuple[Value, ir.Atom]:
         """Zero would read back as None."""
         is_checked = self.logical.zero_is_none and value.type == HANDLE
-        return value, c.compare("ne", value.atom, 0) if is_checked else ir.TRUE
+        return value, c.nonzero(value.atom) if is_checked else ir.TRUE
 
     def number_for(self, c: Context, converted: Value) -> ir.Atom:
         return bits_of(c, converted)
@@ -68,7 +68,7 @@ def compare(function: object, c: Context, left: Value, right: Value) -> Value:
 rule(operator.truth, HandleType)(lambda c, handle: boolean(True))
 
 
-@rule(getattr, HandleType, ty.Known)
-def bits(c: Context, handle: Value, name: Value) -> Value:
-    need(name.known == "bits")
+@rule(getattr, HandleType, str)
+def bits(c: Context, handle: Value, name: str) -> Value:
+    need(name == "bits")
     return Value(ty.Int(0, ty.WIDE.high), c.resized(handle.atom, "i128", signed=False))

@@ -40,8 +40,7 @@ def is_same(function: object, c: Context, left: Value, right: Value) -> Value:
     return c.apply(operator.eq if function is operator.is_ else operator.ne, left, right)
 
 
-@rule.for_each(EQUALITIES, Unboxed, ty.Known)
-@rule.for_each(EQUALITIES, ty.Known, Unboxed)
+@rule.for_each(EQUALITIES, Unboxed, ty.Known, either_order=True)
 def beside_none(function: object, c: Context, left: Value, right: Value) -> Value:
     """So that nothing follows from the None in an optional field."""
     need(ty.NONE in (left.type, right.type))

@@ -30,7 +30,7 @@ class TextCodec(Codec):
         """The text in the field's encoding, and whether that has all its characters."""
         highest, given = self.type.highest, value.type
         if isinstance(given, Text) and given.highest in (highest, text_values.ASCII):
-            return Value(replace(given, highest=highest), *value.atoms), ir.TRUE
+            return value.retyped(replace(given, highest=highest)), ir.TRUE
         if (data := text_values.bytes_of_constant(value.known, highest)) is not None:
             short = text_values.short_text(data, highest)
             return short or self._held_by(c, bytes, ir.address_of(data)), ir.TRUE
@@ -43,7 +43,7 @@ class TextCodec(Codec):
 
         def anew() -> Value:
             data = c.routine("encode_str", reference, highest)
-            is_whole = c.compare("ne", length_of(c, bytes, data), 0)
+            is_whole = c.nonzero(length_of(c, bytes, data))
             return ty.Tuple.of([self._held_by(c, bytes, data), boolean(is_whole)])
 
         held, is_whole = c.either(is_ascii(c, reference), as_it_is, anew, likely=True).parts
@@ -146,9 +146,8 @@ class Fixed(TextCodec):
             if highest != BYTES:
                 found = c.routine("fixed_text_size", info, address, highest)
                 c.check(c.compare("sge", found, 0), self._refuse_bytes)
-            head = c.binary(
-                "and", c.load("i128", address, 0, access), text_values.mask_of(c, found)
-            )
+            first = c.load("i128", address, 0, access)
+            head = c.binary("and", first, text_values.mask_of(c, found))
             return text_values.lent(c, self.type, head, found, address)
         bits = at.load(c, f"i{8 * info.size}")
         head = c.resized(bits, "i128", signed=False)
@@ -189,13 +188,13 @@ class Fixed(TextCodec):
         c.check(self.fits(c, parts), self._refuse_text, parts.head, parts.size, *parts.holders)
         if self.type.is_short:
             return Value(self.type, parts.head, parts.size)
-        return Value(replace(value.type_as(Text), fits=self.info), *value.atoms)
+        return value.retyped(replace(value.type_as(Text), fits=self.info))
 
     def fits(self, c: Context, parts: text_values.Parts) -> ir.Atom:
         if self.type.highest == BYTES:
             return c.compare("eq", parts.size, self.info.size)
         if not self.type.is_short:
-            return c.compare("ne", c.routine("text_fits", self.info, *parts.plain(c)), 0)
+            return c.nonzero(c.routine("text_fits", self.info, *parts.plain(c)))
         read_back = self._size_of(c, c.resized(parts.head, f"i{8 * self.info.size}"))
         return c.compare("eq", read_back, parts.size)
 

@@ -39,6 +39,7 @@ class Text(ty.Type):
     most: int  # bytes
     fits: TypeInfo | None = None  # a type of field that is known to hold it
     lender: Hashable = None  # the statement that read it, if the address is still the field's
+    family = ty.family_by("highest")
 
     @property
     def is_short(self) -> bool:
@@ -52,15 +53,9 @@ class Text(ty.Type):
     def cls(self) -> type:
         return str if self.highest else bytes
 
-    @property
-    def family(self) -> Hashable:
-        return Text, self.highest
-
     def merged(self, other: Self) -> ty.Type:
-        if self == other:
-            return self
         fits = self.fits if self.fits is other.fits else None
-        return Text(self.highest, max(self.most, other.most), fits)
+        return self if self == other else Text(self.highest, max(self.most, other.most), fits)
 
     def widened(self) -> ty.Type:
         return replace(self, lender=None)
@@ -243,8 +238,7 @@ def _answer(
     return c.either(is_sure, lambda: boolean(quickly), slowly, likely=True)
 
 
-@rule.for_each(COMPARISONS, Text, ty.Type)
-@rule.for_each(COMPARISONS, ty.Type, Text)
+@rule.for_each(COMPARISONS, Text, ty.Type, either_order=True)
 def compare(function: object, c: Context, left: Value, right: Value) -> Value:
     name, is_equality = COMPARISONS[function], function in (operator.eq, operator.ne)
     if is_equality and {left.type.cls, right.type.cls} & {int, float, bool}:
@@ -287,10 +281,9 @@ def has_affix(method: MethodDescriptorType, c: Context, text: Value, affix: Valu
     return boolean(c.any_of(*(test(c, text, each).atom for each in given)))
 
 
-@rule(operator.contains, Text, ty.Type)
-@rule(operator.contains, ty.Type, Text)
+@rule(operator.contains, Text, ty.Type, either_order=True)
 def contains(c: Context, text: Value, part: Value) -> Value:
-    return boolean(c.compare("ne", _on_texts(c, "text_contains", *_pair(c, text, part)), 0))
+    return boolean(c.nonzero(_on_texts(c, "text_contains", *_pair(c, text, part))))
 
 
 @rule(len, Text)
@@ -343,6 +336,6 @@ def byte_at(c: Context, value: Value, given: Value) -> Value:
     return c.either(parts.is_short(c), in_head, in_memory, likely=True)
 
 
-rule(operator.truth, Text)(lambda c, value: boolean(c.compare("ne", value.atoms[1], 0)))
+rule(operator.truth, Text)(lambda c, value: boolean(c.nonzero(value.atoms[1])))
 rule(str, Text)(lambda c, value: value if value.type.cls is str else None)
 rule(bytes, Text)(lambda c, value: value if value.type.cls is bytes else None)

@@ -85,10 +85,6 @@ class Time(Unboxed):
     count: ty.Int
 
     @property
-    def cls(self) -> type:
-        return self.exact
-
-    @property
     def family(self) -> Hashable:
         return self.widened()
 
@@ -137,14 +133,11 @@ class Aware(Time):
 
     zone: Zone
     is_instant: bool = False
+    family = ty.family_by("zone")
 
     @property
     def kinds(self) -> tuple[ir.Kind, ...]:
         return ("i64",) if self.is_instant else ("i64", "i64")
-
-    @property
-    def family(self) -> Hashable:
-        return Aware, self.zone
 
     def merged(self, other: Self) -> ty.Type:
         return self.widened() if self.is_instant == other.is_instant else self.reboxed()
@@ -280,29 +273,31 @@ class TimeField(OverInteger[definitions.Time]):
             first, last = (zone.tzinfo.utcoffset(end) // MICROSECOND for end in _ENDS)  # type: ignore[operator]
             counts = ty.Int(counts.low - min(first, 0), counts.high - max(last, 0))
             self.type = Aware(cls, counts, zone, is_instant=True)
-        self.ticks = ty.Int(-(-counts.low // self.scale), counts.high // self.scale)
+
+    def _in_steps_of(self, size: int) -> ty.Int:
+        """The numbers whose product with this is a count that is in range."""
+        return ty.Int(-(-self.type.count.low // size), self.type.count.high // size)
 
     def is_native(self) -> bool:
         return self.logical.zone is None or not isinstance(self.type, Plain)
 
     def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
-        ticks = self.load_within(c, at, self.ticks)
+        ticks = self.load_within(c, at, self._in_steps_of(self.scale))
         return Value(self.type, exactly(c, "mul", ticks, self.scale).atom)
 
-    def _ticks_in(self, given: ty.Type) -> tuple[int, int]:
-        """How many of the field's counts make one of this type's, and what is left over."""
+    def _ticks_in(self, given: ty.Type) -> int:
+        """How many of the field's counts make one of this type's, or 0 if no whole number does."""
         own = self.logical.unit
-        return divmod(int(TICKS[given.unit if isinstance(given, NumpyTime) else own]), TICKS[own])
+        finer, rest = divmod(TICKS[given.unit if isinstance(given, NumpyTime) else own], TICKS[own])
+        return 0 if rest else int(finer)
 
     def accepts(self, given: ty.Type) -> bool:
-        finer, rest = self._ticks_in(given)
         is_alike = type(given) is type(self.type) and given.cls is self.type.cls
-        return is_alike and finer < 2**63 and not rest
+        return is_alike and 0 < self._ticks_in(given) < 2**63
 
     def fitted(self, c: Context, value: Value) -> tuple[Value, ir.Atom]:
-        count, (finer, _) = instant_of(c, value), self._ticks_in(value.type)
-        allowed = self.type.count
-        fits = c.fits(count, ty.Int(-(-allowed.low // finer), allowed.high // finer))
+        count, finer = instant_of(c, value), self._ticks_in(value.type)
+        fits = c.fits(count, self._in_steps_of(finer))
         if self.scale > 1:
             fits = c.all_of(fits, c.compare("eq", c.binary("srem", count.atom, self.scale), 0))
         return Value(self.type, c.binary("mul", count.atom, finer)), fits

@@ -83,9 +83,11 @@ def _out_of_range() -> NoReturn:
     raise OverflowError("date value out of range")
 
 
-@rule.for_each(with_in_place("add", "sub"), Time, _is_duration)
-def shift(function: object, c: Context, time: Value, duration: Value) -> Value:
+@rule.for_each(with_in_place("add"), Time, _is_duration, either_order=True)
+@rule.for_each(with_in_place("sub"), Time, _is_duration)
+def shift(function: object, c: Context, *pair: Value) -> Value:
     """A time plus or minus a duration."""
+    time, duration = pair if _is_duration(pair[1].type) else pair[::-1]
     name, cls = OPERATORS[function], time.type_as(Time).exact
     if isinstance(time.type, ticks.NumpyTime) and isinstance(duration.type, ticks.NumpyTime):
         counts, unit = _in_one_unit(c, time, duration)
@@ -100,11 +102,6 @@ def shift(function: object, c: Context, time: Value, duration: Value) -> Value:
     return ticks.plain(cls, count)
 
 
-@rule.for_each(with_in_place("add"), _is_duration, Time)
-def add_to_duration(function: object, c: Context, duration: Value, time: Value) -> Value:
-    return shift(function, c, time, duration)
-
-
 @rule.for_each(with_in_place("sub"), Time, Time)
 def subtract(function: object, c: Context, left: Value, right: Value) -> Value:
     need(left.type.cls is not dt.time)
@@ -113,8 +110,7 @@ def subtract(function: object, c: Context, left: Value, right: Value) -> Value:
     return duration.of(exactly(c, "mul", difference, DAY if left.type.cls is dt.date else 1))
 
 
-@rule.for_each(with_in_place("mul"), _is_duration, ty.Whole)
-@rule.for_each(with_in_place("mul"), ty.Whole, _is_duration)
+@rule.for_each(with_in_place("mul"), _is_duration, ty.Whole, either_order=True)
 def multiply(function: object, c: Context, *pair: Value) -> Value:
     duration, number = pair if _is_duration(pair[0].type) else pair[::-1]
     product = exactly(c, "mul", count_of(duration), ticks.in_a_word(c, number))
@@ -177,7 +173,7 @@ def _scaled(c: Context, number: Value, times: int, plus: int, by: int) -> list[V
 
 
 def _day_and_clock(c: Context, time: Value) -> list[Value]:
-    """The days since 1970, and the microseconds since midnight."""
+    """The days since 1970, and the microseconds since midnight or in a duration."""
     count = count_of(ticks.by_clock(c, time))
     if time.type.cls is not dt.datetime:
         return [count, integer(0)] if time.type.cls is dt.date else [integer(0), count]
@@ -201,28 +197,24 @@ def _calendar(c: Context, days: Value) -> dict[str, Value]:
 
 
 # What the count is divided by, and then what that is taken modulo.
-_ON_THE_CLOCK = {
+_DIGITS = {
     "hour": (3600 * SECOND, 24),
     "minute": (60 * SECOND, 60),
     "second": (SECOND, 60),
     "microsecond": (1, SECOND),
+    "days": (DAY, 0),
+    "seconds": (SECOND, 86400),
+    "microseconds": (1, SECOND),
 }
-_OF_A_DURATION = {"days": (DAY, 0), "seconds": (SECOND, 86400), "microseconds": (1, SECOND)}
 
 
-def _digit(c: Context, count: Value, unit: int, modulus: int) -> Value:
-    whole = c.apply(operator.floordiv, count, unit)
-    return c.apply(operator.mod, whole, modulus) if modulus else whole
-
-
-@rule(getattr, Plain | Aware, ty.Known)
-def attribute(c: Context, time: Value, given: Value) -> Value:
-    name = str(given.known)
+@rule(getattr, Plain | Aware, str)
+def attribute(c: Context, time: Value, name: str) -> Value:
     need(hasattr(time.type.cls, name))
-    if name in _OF_A_DURATION:
-        return _digit(c, count_of(time), *_OF_A_DURATION[name])
-    if name in _ON_THE_CLOCK:
-        return _digit(c, _day_and_clock(c, time)[1], *_ON_THE_CLOCK[name])
+    if name in _DIGITS:
+        unit, modulus = _DIGITS[name]
+        whole = c.apply(operator.floordiv, _day_and_clock(c, time)[1], unit)
+        return c.apply(operator.mod, whole, modulus) if modulus else whole
     if name in ("year", "month", "day"):
         return _calendar(c, _day_and_clock(c, time)[0])[name]
     need(name in ("fold", "tzinfo"))
@@ -244,15 +236,12 @@ def ordinal(c: Context, time: Value) -> Value:
     return exactly(c, "add", _day_and_clock(c, time)[0], _EPOCH_ORDINAL)
 
 
-@rule(dt.datetime.date, _is_a(dt.datetime))
-def date_of(c: Context, time: Value) -> Value:
-    return ticks.plain(dt.date, _day_and_clock(c, time)[0])
-
-
-@rule(dt.datetime.time, Plain)
-def time_of(c: Context, time: Value) -> Value:
+@rule.for_each([dt.datetime.date], _is_a(dt.datetime))
+@rule.for_each([dt.datetime.time], Plain)
+def part(method: object, c: Context, time: Value) -> Value:
     need(time.type.cls is dt.datetime)
-    return ticks.plain(dt.time, _day_and_clock(c, time)[1])
+    days, clock = _day_and_clock(c, time)
+    return ticks.plain(dt.date, days) if method is dt.datetime.date else ticks.plain(dt.time, clock)
 
 
 @rule(dt.timedelta.total_seconds, _is_a(dt.timedelta))

@@ -55,6 +55,8 @@ def subscript(c: Context, family: type, given: Value) -> Value | None:
 @rule.for_each([vars(Container)[name] for name in _CHANGES_IN_BULK], is_sequence, ...)
 @rule.for_each((Table.clear, Table.copy_from), is_table, ...)
 @rule.for_each((Pool.clear, Pool.reserve, Pool.shrink_to_fit), PoolType, ...)
+@rule.for_each((Array.keep, Array.sort), is_sequence, ..., keywords=True, fallback=True)
+@rule.for_each((Pool.keep, Pool.sort), PoolType, ..., keywords=True, fallback=True)
 def for_effect(method: object, c: Context, /, *arguments: Value, **keywords: Value) -> Value:
     """A call whose loop is the core's, and which gives None."""
     c.delegate(method, *arguments, **keywords)

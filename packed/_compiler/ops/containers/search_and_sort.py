@@ -27,7 +27,7 @@ from packed._records.comparing import ORDERINGS
 from packed._schema.paths import leaves
 
 _FEW = 32  # numbers, which are sorted by insertion sooner than the core could be called
-_FALSE = boolean(False)
+_FALSE, _NONE = boolean(False), Value(ty.NONE)
 _SEARCHES: dict[object, object] = {
     operator.contains: containers.contains,
     Array.count: containers.count,
@@ -126,9 +126,7 @@ def _mask_for(c: Context, sequence: Value, test: Value) -> list[Value] | None:
 @rule.for_each((Array.keep,), is_sequence, ty.Type)
 @rule.for_each((Pool.keep,), PoolType, ty.Type)
 def keep(method: object, c: Context, items: Value, test: Value) -> Value:
-    if mask := _mask_for(c, rows_of(items), test):
-        return for_effect(_LAST_STEPS[method], c, items, *mask)
-    return for_effect(method, c, items, test)
+    return for_effect(_LAST_STEPS[method], c, items, *need(_mask_for(c, rows_of(items), test)))
 
 
 @rule(Array.filter, is_sequence, ty.Type)
@@ -148,14 +146,13 @@ def take(c: Context, sequence: Value, indices: Value) -> Value:
     return c.expect(c.delegate(Array.take, sequence, listed).atom, root)
 
 
-def _order_by_number(c: Context, sequence: Value, by: object, reverse: Value) -> Value | None:
+def _order_by_number(c: Context, sequence: Value, by: object, reverse: Value) -> Value:
     """Spares a small container the core's Python layer."""
     info = element_in(sequence)
     named: dict[object, tuple[int, _core.Field]] = {None: (0, make_field(info))}
     named |= {leaf.path: (leaf.offset, leaf.field) for leaf in leaves(info)}
-    offset, field = named.get(by, (0, None))
-    if field is None or not field.info.is_number or field.info.logical:
-        return None
+    offset, field = need(named.get(by))
+    need(field.info.is_number and not field.info.logical)
     order = c.delegate(Container._identity, sequence)
     c.delegate(Container._order_by, sequence, order, offset, constant(field), reverse)
     return order
@@ -169,22 +166,6 @@ def _has_written_order(c: Context, sequence: Value) -> bool:
     return isinstance(method, FunctionType | Dispatcher) and method is not ORDERINGS["__lt__"]
 
 
-def _order_for(c: Context, sequence: Value, /, *given: Value, **keywords: Value) -> list[Value]:
-    """The order that `sort`'s arguments ask for and the stamp before it was made, or nothing."""
-    by = given[0] if given else keywords.pop("by", Value(ty.NONE))
-    key, reverse = keywords.pop("key", Value(ty.NONE)), keywords.pop("reverse", _FALSE)
-    if keywords or not (isinstance(reverse.type, ty.Bool) and is_readable(sequence.type)):
-        return []
-    before, order = stamp(c, sequence), None
-    if by.type == ty.NONE and _is_compiled(key):
-        order = c.apply(containers.order_by_key, sequence, key, reverse, _is_fixed(sequence))
-    elif by.type == key.type == ty.NONE and _has_written_order(c, sequence):
-        order = c.apply(containers.order_by_comparing, sequence, reverse)
-    elif key.type == ty.NONE and type(by.known) in (str, ty.NONE.cls):
-        order = _order_by_number(c, sequence, by.known, reverse)
-    return [order, before] if order else []
-
-
 @rule(Array.sort, is_sequence, keywords=True, first=True)
 def sort_numbers(c: Context, sequence: Value, /, *, reverse: Value = _FALSE) -> Value:
     info = element_in(sequence)
@@ -193,16 +174,27 @@ def sort_numbers(c: Context, sequence: Value, /, *, reverse: Value = _FALSE) -> 
     return c.either(
         c.compare("sle", open_run(c, sequence).length, _FEW),
         lambda: c.apply(containers.sort_few, sequence, reverse),
-        lambda: sort(Array.sort, c, sequence, reverse=reverse),
+        lambda: c.apply(Array.sort, sequence, by=_NONE, reverse=reverse),
     )
 
 
 @rule.for_each((Array.sort,), is_sequence, ty.Type, optional=1, keywords=True)
 @rule.for_each((Pool.sort,), PoolType, ty.Type, optional=1, keywords=True)
-def sort(method: object, c: Context, items: Value, /, *given: Value, **keywords: Value) -> Value:
-    if order := _order_for(c, rows_of(items), *given, **keywords):
-        return for_effect(_LAST_STEPS[method], c, items, *order)
-    return for_effect(method, c, items, *given, **keywords)
+def sort(
+    method: object, c: Context, items: Value, /, by: Value = _NONE, **keywords: Value
+) -> Value:
+    key, reverse = keywords.pop("key", _NONE), keywords.pop("reverse", _FALSE)
+    sequence = rows_of(items)
+    need(not keywords and isinstance(reverse.type, ty.Bool) and is_readable(sequence.type))
+    before = stamp(c, sequence)
+    if by.type == ty.NONE and _is_compiled(key):
+        order = c.apply(containers.order_by_key, sequence, key, reverse, _is_fixed(sequence))
+    elif by.type == key.type == ty.NONE and _has_written_order(c, sequence):
+        order = c.apply(containers.order_by_comparing, sequence, reverse)
+    else:
+        need(key.type == ty.NONE and type(by.known) in (str, ty.NONE.cls))
+        order = _order_by_number(c, sequence, by.known, reverse)
+    return for_effect(_LAST_STEPS[method], c, items, order, before)
 
 
 def _column_class(number: ty.Type) -> type | None:

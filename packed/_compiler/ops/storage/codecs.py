@@ -12,15 +12,8 @@ from packed import _core
 from packed._compiler import ir
 from packed._compiler.infer import Context, Value, boolean, ty
 from packed._compiler.ops.classes.instances import Fields
-from packed._compiler.ops.storage import rows
-from packed._compiler.ops.storage.places import (
-    Instance,
-    Location,
-    Payload,
-    Slot,
-    is_place_of,
-    locate,
-)
+from packed._compiler.ops.storage import places, rows
+from packed._compiler.ops.storage.places import Instance, Location, Payload, Slot, locate
 from packed._core import Field, TypeInfo
 from packed._records.dialects import is_named_tuple
 
@@ -365,7 +358,7 @@ class InPlace(Codec):
         return place
 
     def accepts(self, given: ty.Type) -> bool:
-        is_alike = is_place_of("record", given) and given.cls is self.info.cls
+        is_alike = places.is_place_of("record", given) and given.cls is self.info.cls
         return is_alike and rows.is_plain_data(self.info)
 
     def convert(self, c: Context, value: Value) -> Value:

@@ -12,7 +12,7 @@ from packed._compiler.ops.storage import rows
 from packed._compiler.ops.storage.codecs import Codec, Encoded, field_codec
 from packed._compiler.ops.storage.places import Location, Place, Slot
 from packed._compiler.ops.storage.runs import LIST_LENGTH, FieldRun, Vector, is_vector
-from packed._compiler.ops.tables.index import Index, hash_words, words_at
+from packed._compiler.ops.tables.index import Index, hash_words
 from packed._core import Map, StaleViewError, TypeInfo
 
 _TIDY_BITS = ir.from_runtime("PK_TIDY_BITS")
@@ -136,7 +136,8 @@ class Table:
         self.c.require(key.encoded.fits, partial(_refuse_key, self.info), key.given)
 
     def _words(self, key: Location) -> list[ir.Atom]:
-        return words_at(self.c, key.address(), self.key_info.size)
+        at, size = key.address(), self.key_info.size
+        return [self.c.load(kind, at, offset, ir.DATA) for offset, kind in rows.words(size)]
 
     def _spilled(self, key: Location) -> ir.Atom:
         """A copy of a key for the core, so that the key itself can stay in registers."""

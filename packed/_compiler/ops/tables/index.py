@@ -10,14 +10,9 @@ from functools import partial
 
 from packed._compiler import ir
 from packed._compiler.infer import Context
-from packed._compiler.ops.storage.rows import words
 
 _GROUP = 16
 _Test = Callable[[ir.Atom], ir.Atom]  # of the entry at a position
-
-
-def words_at(c: Context, key: ir.Atom, size: int) -> list[ir.Atom]:
-    return [c.load(kind, key, at, ir.DATA) for at, kind in words(size)]
 
 
 def _fold(c: Context, first: ir.Atom, second: ir.Atom) -> ir.Atom:

@@ -56,10 +56,6 @@ class Array(Strided):
         return dtype if self.letters[2] in "=|" else dtype.newbyteorder(self.letters[2])  # type: ignore[arg-type]
 
     @property
-    def family(self) -> Hashable:
-        return type(self), self.exact, self.letters, self.ndim
-
-    @property
     def is_standard(self) -> bool:
         """Whether it is NumPy's class or a column's. Any other may have its own ideas."""
         return self.exact in (np.ndarray, CheckedArray)
@@ -80,6 +76,7 @@ class ArrayObject(Array):
     """An array object. Python code can resize or reshape it, so each use reads its header."""
 
     kinds = ("ref",)
+    family = ty.family_by("exact", "letters", "ndim")
 
     def box(self, c: Context, value: Value) -> ir.Atom:
         return value.atom
@@ -174,7 +171,7 @@ class View(Array):
 
     @property
     def family(self) -> Hashable:
-        return super().family, self.base.family
+        return View, self.reboxed().family, self.base.family
 
     def merged(self, other: Self) -> ty.Type:
         sites = tuple(dict.fromkeys((*self.sites, *other.sites)))

@@ -35,21 +35,21 @@ def _out_of_bounds(index: int, axis: int, size: int) -> NoReturn:
     raise IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
 
 
-def _read_only(message: str) -> NoReturn:
-    raise ValueError(message)
+def _read_only(role: str) -> NoReturn:
+    raise ValueError(f"{role} is read-only")
 
 
-def require_writable(
-    c: Context, array: Value, layout: Layout, message: str = "assignment destination is read-only"
-) -> None:
+def open_to_write(c: Context, array: Value, role: str = "assignment destination") -> Layout:
     def in_numpys_words() -> None:
         c.emit("catch", "ref")
-        raise c.fail(_read_only, message)
+        raise c.fail(_read_only, role)
 
-    c.check(layout.is_writable, _read_only, message)
+    layout = layout_of(c, array)
+    c.check(layout.is_writable, _read_only, role)
     if isinstance(base_of(array).type, Place):
         with c.on_failure(in_numpys_words):
             locate(c, base_of(array), writing=True).address()
+    return layout
 
 
 def _position(c: Context, index: Value, axis: int, extent: ir.Atom) -> ir.Atom:
@@ -180,18 +180,16 @@ def assign(c: Context, array: Value, key: Value, value: Value) -> Value:
     column = base_of(array) if form.exact is CheckedArray else None
     if _names_an_item(array, indexes):
         # NumPy reports a bad index before a bad value. But converting may move the memory.
-        require_writable(c, array, layout := layout_of(c, array))
-        _address(c, layout, indexes)
-        number, layout = converted(c, value, form.item, column), layout_of(c, array)
-        require_writable(c, array, layout)
-        form.item.store(c, _address(c, layout, indexes), number)
+        _address(c, open_to_write(c, array), indexes)
+        number = converted(c, value, form.item, column)
+        form.item.store(c, _address(c, open_to_write(c, array), indexes), number)
         return Value(ty.NONE)
     if ty.UNEXPECTED in key.type.walk():
         c.invoke(operator.setitem, arrays.stand_in(c, array), key, value)
         return Value(ty.NONE)
     need(isinstance(value.type, ty.Real) and ndim_of_part(c, array, key))
     part = part_of(c, array, key, is_private=True)
-    require_writable(c, part, layout_of(c, part))
+    open_to_write(c, part)
     return c.apply(array_loops.fill, part, converted(c, value, form.item, column))
 
 

@@ -17,7 +17,7 @@ from packed._columns.checked.array import CheckedArray
 from packed._compiler import ir
 from packed._compiler.infer import Context, Value, constant, integer, need, rule, ty
 from packed._compiler.ops.arrays.numpy_arrays import Array, array_type, form_of, stand_in
-from packed._compiler.ops.arrays.numpy_indexing import ndim_of_part, part_of, require_writable
+from packed._compiler.ops.arrays.numpy_indexing import ndim_of_part, open_to_write, part_of
 from packed._compiler.ops.arrays.numpy_results import new_array
 from packed._compiler.ops.arrays.numpy_scalars import Number, as_operand, from_item, with_its_width
 from packed._compiler.ops.arrays.strided import Layout, item_in, layout_of
@@ -100,7 +100,7 @@ def combined(function: object, c: Context, *operands: Value) -> Value:
 
 @rule.for_each(_IN_PLACE, _is_floats, _is_operand)
 def update(function: object, c: Context, target: Value, operand: Value) -> Value:
-    require_writable(c, target, layout_of(c, target), "output array is read-only")
+    open_to_write(c, target, "output array")
     is_simple = _line_up(c, target, operand) if isinstance(operand.type, Array) else ir.TRUE
     return _into(c, target, is_simple, function, target, operand)
 
@@ -117,7 +117,7 @@ def copy(c: Context, array: Value, key: Value, source: Value) -> Value:
     may_round = one.item.kind == other.item.kind == "f" and one.exact is np.ndarray
     need((is_lossless or may_round) and other.ndim == ndim_of_part(c, array, key) == 1)
     target = part_of(c, array, key, is_private=True)
-    require_writable(c, target, layout_of(c, target))
+    open_to_write(c, target)
 
     def slowly() -> None:
         c.invoke(operator.setitem, stand_in(c, target), constant(...), stand_in(c, source))

@@ -33,7 +33,6 @@ class Complex(ty.Type):
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         c.leave_unless(c.has_class(reference, complex), otherwise)
         parts = [c.load("f64", reference, object.__basicsize__ + at, ir.FIXED) for at in (0, 8)]
-        c.do("keep", reference)
         return Value(self, *parts)
 
 

@@ -20,7 +20,7 @@ def obstacle_in(function: ir.Function, loop: ir.Loop, flow: ir.Flow) -> str:
         usual = ir.operations_in(block for block in loop.blocks if block in flow.usual)
         found = sorted(filter(None, map(_call_in, usual)), key=_OBJECTS.__eq__)
         return found[0] if found else "it is too long"
-    return next(_obstacles_on(Analysis(path, flow)), NO_GAIN)
+    return next(_obstacles_on(Analysis(path)), NO_GAIN)
 
 
 def _call_in(operation: ir.Operation) -> str | None:

@@ -35,16 +35,19 @@ def add_fast_loops(function: ir.Function) -> None:
             with suppress(Unsuitable):
                 plans.append((loop, entries, _build(function, loop, flow)))
     for loop, entries, top in plans:
-        if len(top.parameters) > len(loop.header.parameters):
-            _install(loop, entries, top)
-        else:
-            for edge in entries:
-                edge.block = top
+        if len(top.parameters) > len(loop.header.parameters):  # it counts the passes to wait
+            wait, back_edges = ir.Variable("i32"), loop.back_edges()
+            loop.header.parameters.append(wait)
+            for edge in (*entries, *back_edges):
+                edge.arguments += (wait if edge in back_edges else ir.Literal("i32", 0),)
+            entries += back_edges
+        for edge in entries:
+            edge.block = top
 
 
 def _build(function: ir.Function, loop: ir.Loop, flow: ir.Flow) -> ir.Block:
     """The block `top`, and what follows it. The loop itself is not changed yet."""
-    analysis = Analysis(Path(function, loop, flow), flow)
+    analysis = Analysis(Path(function, loop, flow))
     analysis.require_gain()
     if analysis.wants_batches():
         with suppress(Unsuitable):
@@ -77,7 +80,7 @@ def _build_with(function: ir.Function, analysis: Analysis, size: batches.Size | 
         after, last = batches.Batch(prelude, size, inner).write(state, done, patiently)
     else:
         restart = patiently if analysis.path.skips_an_arm else resume
-        after = last = single.write_passes(function, prelude, inner, state, restart)
+        after = last = single.write_passes(prelude, inner, state, restart)
     more = inner.binary("add", done, at_once, "nsw")
     goes_on = inner.compare("slt", more, prelude.passes)
     inner.end(goes_on, ir.Edge(body, (more, *after)), ir.Edge(finish, tuple(last)), None)
@@ -92,11 +95,3 @@ def _build_with(function: ir.Function, analysis: Analysis, size: batches.Size | 
     again = ir.Edge(top, (*end, ir.Literal("i32", 0)))
     code.end(code.emit("signalled", "i1"), ir.Edge(resume(end)), again, False)
     return top
-
-
-def _install(loop: ir.Loop, entries: list[ir.Edge], top: ir.Block) -> None:
-    wait = ir.Variable("i32")
-    for edges, passed in ((entries, ir.Literal("i32", 0)), (loop.back_edges(), wait)):
-        for edge in edges:
-            edge.block, edge.arguments = top, (*edge.arguments, passed)
-    loop.header.parameters.append(wait)

@@ -29,9 +29,9 @@ class Total(NamedTuple):
 
 
 class Analysis:
-    def __init__(self, path: Path, flow: ir.Flow) -> None:
+    def __init__(self, path: Path) -> None:
         self.path, self.definitions = path, path.own.definitions
-        self.ranges = Ranges(ChainMap(self.definitions, flow.definitions))
+        self.ranges = Ranges(ChainMap(self.definitions, path.flow.definitions))
         self.varying: set[ir.Atom] = set()
         # Values that are linear in the number of the pass, each with its step if that is constant.
         self.steps: dict[ir.Atom, int | None] = {}

@@ -24,9 +24,7 @@ def passes_for(analysis: Analysis) -> int:
     return _UNROLLED if work <= _SHORT else 1
 
 
-def write_passes(
-    function: ir.Function, prelude: Prelude, code: ir.Appender, state: State, resume: Resume
-) -> State:
+def write_passes(prelude: Prelude, code: ir.Appender, state: State, resume: Resume) -> State:
     """Gives the next state."""
     analysis, path = prelude.analysis, prelude.analysis.path
     invariants = filter(analysis.is_invariant, path.own.definitions)
@@ -36,24 +34,20 @@ def write_passes(
     path.simplify()
     code.block = Prefetcher(prelude).write(code.block, state)
     for _ in range(prelude.at_once):
-        state = _write_pass(function, path, code, state, resume(state))
+        state = _write_pass(path, code, state, resume(state))
     return state
 
 
-def _write_pass(
-    function: ir.Function, path: Path, code: ir.Appender, state: State, restart: ir.Block
-) -> State:
+def _write_pass(path: Path, code: ir.Appender, state: State, restart: ir.Block) -> State:
     """A check restarts the pass if nothing has been stored yet, and otherwise fails as it did."""
     names: dict[ir.Atom, ir.Atom] = {}
     copies = ir.copy_blocks(path.own.blocks, names)
-    assert function.uncounted is not None
-    function.uncounted.update(each for copy in copies.values() for each in copy.parameters)
+    path.uncounted.update(each for copy in copies.values() for each in copy.parameters)
     code.jump(copies[path.entry], *state)
     after_stores: set[ir.Block] = set()
     for block, copy in copies.items():  # of which the last returns
-        operations, edges, has_stored = copy.operations, copy.edges, block in after_stores
-        code.block, copy.operations = copy, []
-        for original, each in zip(block.operations, operations, strict=True):
+        code.block, edges, has_stored = copy, copy.edges, block in after_stores
+        for original, each in zip(block.operations, copy.take_operations(), strict=True):
             has_stored |= each.opcode == "store"
             if each.opcode == "check" and not has_stored:
                 condition = ir.Condition(original.operands[0], True)

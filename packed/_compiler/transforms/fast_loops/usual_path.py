@@ -53,6 +53,7 @@ class Path:
         assert function.uncounted is not None
         require(all(p.kind != "ref" or p in function.uncounted for p in loop.header.parameters))
         self.loop, self.flow, self.defined = loop, flow, loop.variables()
+        self.uncounted = function.uncounted  # the set of the function that has the loop
         self.has_poll = any(each.opcode == "poll" for each in loop.operations())
         self.exits: set[ir.Operation] = set()  # the checks by which the loop may simply end
         self.breaks: set[ir.Operation] = set()  # those of them that are not marked as unlikely

@@ -87,6 +87,9 @@ PREAMBLES = {
     "h": "h = iter(range(5))",
     "fs": "fs = [lambda x: k]",
 }
+# Python's syntax does not allow the first. The second is an `islice` that its own source may call,
+# whereupon CPython frees the generator that is running.
+_UNFIT = r" for \w.* in .*:=|\b[gh] = .*islice\(.*\b(e|f|fs|g|h)\b"
 _LAST_USES = {"f": "f(1)", "e": "e(1)", "g": "next(g, None)", "h": "next(h, None)"}
 
 
@@ -115,7 +118,7 @@ def check(seed, length=4):
     blocks = []
     while len(blocks) < length:
         block = filled(FORMS, chooser, "block", chooser.choice([2, 2, 3]))
-        if not re.search(r" for \w.* in .*:=", block):  # which Python's syntax does not allow
+        if not re.search(_UNFIT, block):
             blocks.append(block)
     makers = [functools.partial(arguments, flag) for flag in (True, False)]
     makers.append(with_odd_ones(chooser.choice(makers), seed, globals(), ["tally"]))

@@ -8,10 +8,10 @@ from dataclasses import field
 
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, boolean, constant, integer, rule, ty
-from packed._compiler.ops.numbers.integers import as_int, may_be_zero, settled
+from packed._compiler.infer import Context, Value, boolean, constant, integer, need, rule, ty
+from packed._compiler.ops.numbers.integers import may_be_zero, settled
 from packed._compiler.runtime import failures
-from packed._compiler.stdlib import iterables
+from packed._compiler.stdlib import generators
 
 # A sequence as it is now: its length, and a way to read the item at an index that is within that.
 Indexed = tuple[ir.Atom, Callable[[ir.Atom], Value]]
@@ -33,9 +33,8 @@ class ByIndex(ty.Iterator):
         return cls.of([*sequence, Value(ty.I64, ir.word(0))], opener)
 
     @classmethod
-    def backwards_over(cls, opener: Opener, c: Context, sequence: Value) -> Value | None:
-        if not c.assumptions.holds("reversed stays"):
-            return None
+    def backwards_over(cls, opener: Opener, c: Context, sequence: Value) -> Value:
+        need(c.assumptions.holds("reversed stays"))
         last = c.binary("sub", opener(c, sequence)[0], 1, "nsw")
         return cls.of([sequence, Value(ty.I64, last)], opener, True)
 
@@ -75,20 +74,18 @@ def constant_range(value: object) -> Value | None:
     return Range.of(ends, value) if all(each.bounds.lies_within(ty.I64) for each in ends) else None
 
 
-@rule(range, ty.Whole)
-@rule(range, ty.Whole, ty.Whole)
-@rule(range, ty.Whole, ty.Whole, ty.Whole)
+@rule(range, ty.Whole, ty.Whole, ty.Whole, optional=2)
 def make_range(c: Context, *given: Value) -> Value:
-    parts = [settled(c, as_int(c, each), ty.I64) for each in given]
+    parts = [settled(c, c.as_int(each), ty.I64) for each in given]
     start, stop, step = [*[integer(0)] * (len(parts) == 1), *parts, integer(1)][:3]
     if may_be_zero(step):
-        c.check(c.compare("ne", step.atom, 0), range, start.atom, stop.atom, step.atom)
+        c.check(c.nonzero(step.atom), range, start.atom, stop.atom, step.atom)
     return Range.of([start, stop, step])
 
 
 def count_of(c: Context, start: Value, stop: Value, step: Value) -> ir.Atom:
     """How many numbers a range has, as an unsigned word."""
-    step = as_int(c, step)
+    step = c.as_int(step)
     least, most = step.bounds.low, step.bounds.high
     ascends = boolean(least > 0).atom if least * most > 0 else c.compare("sgt", step.atom, 0)
     low, high = c.select(ascends, start.atom, stop.atom), c.select(ascends, stop.atom, start.atom)
@@ -119,7 +116,7 @@ class RangeIterator(ty.Iterator):
 
     def advance(self, c: Context, value: Value, exhausted: ir.Block) -> tuple[Value, Value]:
         whole, counter, end = value.parts
-        start, stop, step = (as_int(c, each) for each in whole.parts)
+        start, stop, step = map(c.as_int, whole.parts)
         has_more = c.compare("slt" if self.by_one else "ult", counter.atom, end.atom)
         c.leave_unless(has_more, exhausted)
         after = Value(ty.I64, c.binary("add", counter.atom, 1, "nsw" if self.by_one else None))
@@ -129,13 +126,10 @@ class RangeIterator(ty.Iterator):
         if not self.by_one:
             item = c.binary("add", start.atom, c.binary("mul", item, step.atom))
         first, last = start.bounds, stop.bounds
-        interval = first
-        if step.bounds.high > 0:
-            interval = ty.Int(interval.low, max(interval.high, last.high - 1))
-        if step.bounds.low < 0:
-            interval = ty.Int(min(interval.low, last.low + 1), interval.high)
+        low = min(first.low, last.low + 1) if step.bounds.low < 0 else first.low
+        high = max(first.high, last.high - 1) if step.bounds.high > 0 else first.high
         stepped = RangeIterator.of([whole, after, end], self.by_one, self.backwards)
-        return Value(interval, item), stepped
+        return Value(ty.Int(low, high), item), stepped
 
 
 @rule(intrinsics.iterate, Range)
@@ -152,10 +146,9 @@ rule(intrinsics.iterate, ty.Iterator | ty.Generator)(lambda c, value: value)
 
 
 @rule(operator.contains, Range, ty.Whole)
-def range_contains(c: Context, value: Value, item: Value) -> Value | None:
+def range_contains(c: Context, value: Value, item: Value) -> Value:
     start, stop, step = value.parts
-    if step.known != 1:
-        return None
+    need(step.known == 1)
     tests = c.apply(operator.le, start, item), c.apply(operator.lt, item, stop)
     return boolean(c.all_of(*(each.atom for each in tests)))
 
@@ -178,21 +171,20 @@ class Enumerate(ty.Iterator):
     def advance(self, c: Context, value: Value, exhausted: ir.Block) -> tuple[Value, Value]:
         inner, start, count = value.parts
         item, after = ty.advance(c, inner, exhausted)
-        numbered = ty.Tuple.of([c.apply(operator.add, as_int(c, start), count), item])
+        numbered = ty.Tuple.of([c.apply(operator.add, c.as_int(start), count), item])
         count = Value(ty.LENGTH, c.binary("add", count.atom, 1, "nsw"))
         return numbered, Enumerate.of([after, start, count])
 
 
 @rule(enumerate, ty.Type, keywords=True)
 @rule(enumerate, ty.Type, ty.Whole)
-def make_enumerate(c: Context, items: Value, start: Value = _ZERO) -> Value | None:
-    if not isinstance(start.type, ty.Whole) or not (first := as_int(c, start)).bounds.lies_within(
-        ty.I64
-    ):
-        return None
+def make_enumerate(c: Context, items: Value, start: Value = _ZERO) -> Value:
+    need(isinstance(start.type, ty.Whole))
+    first = c.as_int(start)
+    need(first.bounds.lies_within(ty.I64))
     inner = c.apply(intrinsics.iterate, items)
     if _has_generator(inner) and c.assumptions.holds("fuses", c.site):
-        return c.apply(iterables.numbered, inner, first)
+        return c.apply(generators.numbered, inner, first)
     return Enumerate.of([_steppable(c, inner), first, Value(ty.LENGTH, ir.word(0))])
 
 
@@ -210,25 +202,23 @@ class Zip(ty.Iterator):
             ended = ir.Block() if self.is_strict else exhausted
             if self.is_strict:
                 with c.within(ended):
-                    self._end(c, value.parts, index, exhausted)
+                    _end_together(c, value.parts, index, exhausted)
             item, after = ty.advance(c, inner, ended)
             items.append(item)
             afters.append(after)
         return ty.Tuple.of(items), Zip.of(afters, self.is_strict)
 
-    def _end(
-        self, c: Context, iterators: list[Value], first_to_end: int, exhausted: ir.Block
-    ) -> None:
-        """All must end together."""
-        if first_to_end > 0:
-            raise c.fail(_unequal, len(iterators), first_to_end, 0)
-        for index, inner in enumerate(iterators[1:], 1):
-            further = ir.Block()
-            with c.within(c.block):
-                ty.advance(c, inner, further)
-                raise c.fail(_unequal, len(iterators), index, 2)
-            c.block = further
-        c.jump(exhausted)
+
+def _end_together(c: Context, iterators: list[Value], first_to_end: int, end: ir.Block) -> None:
+    if first_to_end > 0:
+        raise c.fail(_unequal, len(iterators), first_to_end, 0)
+    for index, inner in enumerate(iterators[1:], 1):
+        further = ir.Block()
+        with c.within(c.block):
+            ty.advance(c, inner, further)
+            raise c.fail(_unequal, len(iterators), index, 2)
+        c.block = further
+    c.jump(end)
 
 
 def _unequal(count: int, odd_one: int, its_length: int) -> None:
@@ -236,8 +226,7 @@ def _unequal(count: int, odd_one: int, its_length: int) -> None:
 
 
 @rule(zip, ty.Type, ..., keywords=True)
-def make_zip(c: Context, *sources: Value, strict: Value = _NO) -> Value | None:
-    if not isinstance(strict.known, bool):
-        return None
+def make_zip(c: Context, *sources: Value, strict: Value = _NO) -> Value:
+    need(isinstance(strict.known, bool))
     inner = [c.apply(intrinsics.iterate, source) for source in sources]
     return Zip.of([_steppable(c, each) for each in inner], strict.known)

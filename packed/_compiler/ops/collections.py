@@ -9,7 +9,7 @@ import copy
 import heapq
 import operator
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from itertools import islice
 from types import FunctionType
@@ -17,15 +17,16 @@ from typing import Self
 
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, boolean, constant, rule, ty
+from packed._compiler.infer import Context, Value, boolean, constant, need, rule, ty
 from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.numbers.integers import COMPARISONS
-from packed._compiler.runtime.watches import ABSENT
-from packed._compiler.stdlib import iterables
+from packed._compiler.stdlib import iterables, list_methods
 
 MAPPINGS = (dict, defaultdict, Counter, OrderedDict)
 _CLASSES = (list, tuple, set, frozenset, deque, *MAPPINGS)
+_PLAIN = (list, tuple, set, frozenset, deque, dict)
+_SIZED = (tuple, set, frozenset, deque, dict, defaultdict)
 _ADDERS: dict[type, object] = {set: set.add, deque: deque.append}
 _EXTENDERS: dict[object, object] = {set.update: set.add, deque.extend: deque.append}
 _TAKERS = list.pop, set.pop, deque.pop, deque.popleft, dict.pop, OrderedDict.pop
@@ -36,7 +37,9 @@ _UPDATERS = operator.ior, operator.iand, operator.isub, operator.ixor
 _RESULTS: dict[object, ty.Type] = {
     **dict.fromkeys((operator.delitem, set.remove, set.discard, deque.remove), ty.NONE),
     **dict.fromkeys((list.reverse, deque.reverse, deque.rotate, OrderedDict.move_to_end), ty.NONE),
-    **dict.fromkeys((list.clear, set.clear, dict.clear, deque.clear), ty.NONE),
+    **dict.fromkeys(
+        (list.clear, set.clear, dict.clear, deque.clear, list_methods.sort_by), ty.NONE
+    ),
     **dict.fromkeys((set.isdisjoint, set.issubset, set.issuperset), ty.BOOL),
     **dict.fromkeys((list.index, tuple.index, deque.index), ty.I64),
     **dict.fromkeys((list.count, tuple.count, deque.count), ty.I64),
@@ -49,18 +52,16 @@ SIZE = ir.Routine.named("length_of", ir.Effect.READS | ir.Effect.NEEDS_GIL)  # o
 
 # A collection has a guess at what a loop over it gives, and a mapping one at its values too.
 ITEM, VALUE = 0, 1
+Guess = ty.Type | None
 
 
 class Collection(ty.Boxed):
     """`guesses` come from an annotation or a sample. `sites` are where it may have been made."""
 
     exact: type
-    guesses: tuple[ty.Type | None, ty.Type | None] = (None, None)
+    guesses: tuple[Guess, Guess] = (None, None)
     sites: tuple[Hashable, ...] = ()
-
-    @property
-    def family(self) -> Hashable:
-        return Collection, self.exact
+    family = ty.family_by("exact")
 
     def merged(self, other: Self) -> ty.Type:
         pairs = zip(self.guesses, other.guesses, strict=True)
@@ -86,15 +87,27 @@ class ListSubclass(List):
         return Value(self, reference)
 
 
+class View(ty.Derived):
+    """The keys, values or items of a dict. Its parts are the dict and the view."""
+
+    roles: tuple[int, ...]
+
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        return value.atoms[1]
+
+
+def exactly(*classes: type) -> Callable[[ty.Type], bool]:
+    """The pattern for a collection of one of these classes."""
+    return lambda given: isinstance(given, Collection) and given.exact in classes
+
+
 def acts_as_list(c: Context | None, cls: type, *further: str) -> bool:
     """Whether it has list's special methods, and these. With a context, they are watched."""
-    find = c.assumptions.class_attribute if c else find_in_class
+    find = c.class_attribute if c else find_in_class
     return all(find(cls, name) is find_in_class(list, name) for name in (*_OF_LISTS, *further))
 
 
-def collection(
-    cls: type, items: ty.Type | None = None, values: ty.Type | None = None
-) -> Collection:
+def collection(cls: type, items: Guess = None, values: Guess = None) -> Collection:
     kind = List if cls is list else ListSubclass if issubclass(cls, list) else Collection
     return kind(cls, (items, values))
 
@@ -121,9 +134,8 @@ def sampled(value: object, depth: int) -> ty.Type | None:
 
 
 def guess_at(c: Context, value: Value, role: int = ITEM) -> ty.Type:
-    assert isinstance(value.type, Collection)
-    hints = (c.hint((site, role)) for site in value.type.sites)
-    declared = value.type.guesses[role]
+    source = value.type_as(Collection)
+    declared, hints = source.guesses[role], (c.hint((site, role)) for site in source.sites)
     if declared and ty.ANY in declared.walk() and (functions := c.hint((Collection, declared))):
         declared = _with_functions(declared, ty.join(functions, ty.UNEXPECTED))
     guesses = [each for each in (declared, *hints) if each]
@@ -131,10 +143,9 @@ def guess_at(c: Context, value: Value, role: int = ITEM) -> ty.Type:
 
 
 def note(c: Context, value: Value, stored: ty.Type, role: int = ITEM) -> None:
-    assert isinstance(value.type, Collection)
-    for site in value.type.sites:
+    for site in value.type_as(Collection).sites:
         c.add_hint((site, role), stored)
-    declared = value.type.guesses[role]
+    declared = value.type_as(Collection).guesses[role]
     for function in _functions_in(stored, declared) if declared else ():
         c.add_hint((Collection, declared), function)
 
@@ -143,10 +154,9 @@ def _functions_in(stored: ty.Type, declared: ty.Type) -> list[ty.Type]:
     """Those that go where an annotation such as `Callable` cannot say which to expect."""
     found = []
     for each in stored.members:
-        if declared == ty.ANY and (
-            isinstance(each, ty.Closure | ty.Method) or each.cls is FunctionType
-        ):
-            found += [each] * (each.reboxed() != ty.ANY)
+        is_function = isinstance(each, ty.Closure | ty.Method) or each.cls is FunctionType
+        if declared == ty.ANY and is_function and each.reboxed() != ty.ANY:
+            found.append(each)
         elif isinstance(each, ty.Tuple) and isinstance(declared, ty.Tuple):
             for pair in zip(each.parts, declared.parts, strict=False):
                 found += _functions_in(*pair)
@@ -163,13 +173,9 @@ def item_type(c: Context, items: Value) -> ty.Type:
     """A guess at what a loop over the value would give. Nothing is built."""
     if isinstance(items.type, Collection):
         return guess_at(c, items)
-    is_built_in = isinstance(items.type, View | ty.Iterator) or items.type.cls in (
-        tuple,
-        range,
-        str,
-    )
-    has_generator = any(isinstance(part, ty.Generator | ty.Resumable) for part in items.type.walk())
-    if not is_built_in or has_generator:
+    given = items.type
+    is_built_in = isinstance(given, View | ty.Iterator) or given.cls in (tuple, range, str)
+    if not is_built_in or any(isinstance(p, ty.Generator | ty.Resumable) for p in given.walk()):
         return ty.UNEXPECTED
     found: ty.Type = ty.UNEXPECTED
     landing, c.landing = c.landing, ir.Block
@@ -191,11 +197,14 @@ def note_contents(c: Context, target: Value, source: Value) -> None:
             note(c, target, part, role)
 
 
-def made(c: Context, cls: type, reference: ir.Atom, *sources: Value) -> Value:
-    """A new collection, which holds what these others hold."""
+def made(c: Context, cls: type, reference: ir.Atom, *contents: Value | ty.Type) -> Value:
+    """A new collection, which holds what these others hold, or items of these types."""
     result = Value(replace(collection(cls), sites=((c.site, cls),)), reference)
-    for source in sources:
-        note_contents(c, result, source)
+    for each in contents:
+        if isinstance(each, Value):
+            note_contents(c, result, each)
+        else:
+            note(c, result, each)
     return result
 
 
@@ -211,47 +220,40 @@ def storing(function: object, c: Context, target: Value, *arguments: Value) -> V
 
 
 @rule.for_each([*_TAKERS, *_DEFAULTERS, operator.getitem], Collection, ..., fallback=True)
-def giving(function: object, c: Context, source: Value, *arguments: Value) -> Value | None:
+def giving(function: object, c: Context, source: Value, *arguments: Value) -> Value:
     """A call that gives an item, or a mapping's value, or else the default that is its second."""
-    if arguments and arguments[0].type.cls in (slice, None) and source.type.cls not in MAPPINGS:
-        return None
+    is_mapping = source.type.cls in MAPPINGS
+    need(is_mapping or not arguments or arguments[0].type.cls not in (slice, None))
     if function in _DEFAULTERS:
         for argument, role in zip(arguments, (ITEM, VALUE), strict=False):
             note(c, source, argument.type, role)
-    likely = guess_at(c, source, VALUE if source.type.cls in MAPPINGS else ITEM)
+    likely = guess_at(c, source, VALUE if is_mapping else ITEM)
     if len(arguments) > 1 and arguments[1].type.reboxed() != ty.ANY:
         likely = ty.join(likely, arguments[1].type.reboxed())
     return c.guess(c.delegate(function, source, *arguments), likely)
 
 
-@rule.for_each([list.copy, set.copy, dict.copy, deque.copy], Collection)
-@rule.for_each([operator.add, operator.mul, *_SET_OPERATORS], Collection, ty.Type)
-def copying(function: object, c: Context, source: Value, *others: Value) -> Value | None:
+@rule.for_each([list.copy, set.copy, dict.copy, deque.copy], exactly(*_PLAIN))
+@rule.for_each([operator.add, operator.mul, *_SET_OPERATORS], exactly(*_PLAIN), ty.Type)
+@rule.for_each([operator.getitem], exactly(list, tuple), lambda cut: cut.cls is slice)
+def copying(function: object, c: Context, source: Value, *others: Value) -> Value:
     """A call that gives a new collection of the same class."""
-    assert isinstance(source.type, Collection)
-    cls = source.type.exact
-    is_usual = all(each.type.cls in (cls, int, slice) for each in others)
-    if not is_usual or cls not in (list, tuple, set, frozenset, deque, dict):
-        return None
+    cls = source.type_as(Collection).exact
+    need(all(each.type.cls in (cls, int, slice) for each in others))
     return made(c, cls, c.delegate(function, source, *others).atom, source, *others)
 
 
-@rule(copy.copy, Collection)
-def shallow_copy(c: Context, source: Value) -> Value | None:
-    cls = source.type.cls
-    return c.apply(vars(cls)["copy"], source) if cls in (list, set, dict) else None
+rule(copy.copy, exactly(list, set, dict))(lambda c, it: c.apply(it.type.cls.copy, it))
 
 
 @rule.for_each([*_EXTENDERS, *_UPDATERS], Collection, ty.Type)
-def extending(function: object, c: Context, target: Value, source: Value) -> Value | None:
+def extending(function: object, c: Context, target: Value, source: Value) -> Value:
     """A call that adds the items of another collection. An operator then gives the target."""
-    is_operator = function in _UPDATERS
-    if is_operator and not (target.type.cls is source.type.cls and target.type.cls in (set, dict)):
-        return None
-    if ty.is_lazy(source) and function in _EXTENDERS:
+    if is_operator := function in _UPDATERS:
+        need(target.type.cls is source.type.cls and target.type.cls in (set, dict))
+    elif ty.is_lazy(source):
         return c.apply(iterables.add_each, constant(_EXTENDERS[function]), target, source)
-    if isinstance(source.type, ty.Union):
-        return None
+    need(not isinstance(source.type, ty.Union))
     note_contents(c, target, source)
     c.delegate(function, target, source)
     return target if is_operator else Value(ty.NONE)
@@ -265,53 +267,21 @@ def plainly(function: object, c: Context, /, *given: Value, **named: Value) -> V
     return Value(ty.NONE) if result == ty.NONE else c.guess(found, result)
 
 
-@rule.for_each(_SET_METHODS, Collection, ...)
-def combining(function: object, c: Context, source: Value, *others: Value) -> Value | None:
-    if source.type.cls is not set or any(ty.is_lazy(each) for each in others):
-        return None
+@rule.for_each(_SET_METHODS, exactly(set), ...)
+def combining(function: object, c: Context, source: Value, *others: Value) -> Value:
+    need(not any(map(ty.is_lazy, others)))
     return made(c, set, c.delegate(function, source, *others).atom, source, *others)
 
 
-@rule(operator.getitem, Collection, ty.Type)
-def part(c: Context, source: Value, cut: Value) -> Value | None:
-    if cut.type.cls is not slice or source.type.cls not in (list, tuple):
-        return None
-    return copying(operator.getitem, c, source, cut)
-
-
 @rule(operator.setitem, Collection, ty.Type, ty.Type, fallback=True)
-def assign(c: Context, target: Value, key: Value, value: Value) -> Value | None:
-    is_split = isinstance(key.type, ty.Union) and isinstance(target.type, List)
-    if key.type.cls is slice and target.type.cls is list and isinstance(value.type, Collection):
-        note_contents(c, target, value)
-        c.delegate(operator.setitem, target, key, value)
-        return Value(ty.NONE)
-    if key.type.cls is slice or is_split:
-        return None
-    return storing(operator.setitem, c, target, key, value)
-
-
-@rule(dict.get, Collection, ty.Type)
-@rule(dict.get, Collection, ty.Type, ty.Type)
-def get(c: Context, source: Value, key: Value, default: Value | None = None) -> Value | None:
-    if source.type.cls not in MAPPINGS:
-        return None
-    absent = ir.address_of(ABSENT)
-    found = c.routine("dict_item", source.atom, key, absent)
-    return c.either(
-        c.compare("eq", found, absent),
-        lambda: default or Value(ty.NONE),
-        lambda: c.guess(found, guess_at(c, source, VALUE)),
-    )
-
-
-@rule(intrinsics.build_dict, ...)
-@rule(dict)
-def build_dict(c: Context, *keys_and_values: Value) -> Value:
-    result = made(c, dict, c.routine("new_dict"))
-    for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
-        c.apply(operator.setitem, result, key, value)
-    return result
+def assign(c: Context, target: Value, key: Value, value: Value) -> Value:
+    if key.type.cls is not slice:
+        need(not (isinstance(key.type, ty.Union) and isinstance(target.type, List)))
+        return storing(operator.setitem, c, target, key, value)
+    need(target.type.cls is list and isinstance(value.type, Collection))
+    note_contents(c, target, value)
+    c.delegate(operator.setitem, target, key, value)
+    return Value(ty.NONE)
 
 
 @rule(intrinsics.build_set, ...)
@@ -351,6 +321,11 @@ def is_ready(items: Value) -> bool:
 _FACTORIES = {constant(cls).type: ty.type_of(cls()) for cls in (int, float, list, set, dict)}
 
 
+def looped_over(given: Value) -> tuple[Value, tuple[int, ...]]:
+    """The collection that a loop over this reads, and the roles of what each pass gives."""
+    return (given.parts[0], given.type.roles) if isinstance(given.type, View) else (given, (ITEM,))
+
+
 class Items(ty.Iterator):
     """The collection from which the items are guessed, and then one of Python's iterators."""
 
@@ -369,34 +344,19 @@ class Items(ty.Iterator):
         return ty.Tuple.of(map(c.guess, pair.atoms, guesses)), value
 
 
-@rule.for_each([intrinsics.iterate, reversed], Collection, fallback=True)
-def iterate(function: object, c: Context, source: Value) -> Value:
-    iterator = c.delegate(reversed if function is reversed else iter, source).atom
-    return Items.of([source, Value(ty.ANY, iterator)], (ITEM,))
+@rule.for_each([intrinsics.iterate], Collection | View, fallback=True)
+@rule.for_each([reversed], Collection, fallback=True)
+def iterate(function: object, c: Context, given: Value) -> Value:
+    source, roles = looped_over(given)
+    iterator = c.delegate(reversed if function is reversed else iter, given).atom
+    return Items.of([source, Value(ty.ANY, iterator)], roles)
 
 
-class View(ty.Derived):
-    """The keys, values or items of a dict. Its parts are the dict and the view."""
-
-    roles: tuple[int, ...]
-
-    def box(self, c: Context, value: Value) -> ir.Atom:
-        return value.atoms[1]
-
-
-@rule(intrinsics.iterate, View)
-def iterate_view(c: Context, view: Value) -> Value:
-    assert isinstance(view.type, View)
-    return Items.of([view.parts[0], Value(ty.ANY, c.delegate(iter, view).atom)], view.type.roles)
-
-
-@rule.for_each([len, operator.truth], Collection, fallback=True)
-def size(function: object, c: Context, source: Value) -> Value | None:
+@rule.for_each([len, operator.truth], exactly(*_SIZED), fallback=True)
+def size(function: object, c: Context, source: Value) -> Value:
     """Unlike that of any object, it runs no Python code."""
-    if source.type.cls not in (tuple, set, frozenset, deque, dict, defaultdict):
-        return None
     length = c.routine(SIZE, source.atom)
-    return Value(ty.LENGTH, length) if function is len else boolean(c.compare("ne", length, 0))
+    return Value(ty.LENGTH, length) if function is len else boolean(c.nonzero(length))
 
 
 @rule(next, Collection)
@@ -413,4 +373,4 @@ def picked(function: object, c: Context, count: Value, items: Value) -> Value:
 
 @rule(operator.contains, Collection | View, ty.Type, fallback=True)
 def contains(c: Context, source: Value, item: Value) -> Value:
-    return boolean(c.compare("ne", c.routine("PySequence_Contains", source, item), 0))
+    return boolean(c.nonzero(c.routine("PySequence_Contains", source, item)))

@@ -4,37 +4,27 @@ from __future__ import annotations
 
 import heapq
 import operator
-from collections.abc import Mapping, Sequence
 from functools import partial
 from types import BuiltinFunctionType, MethodDescriptorType
 
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.idioms import repeated
-from packed._compiler.infer import Context, Value, constant, rule, ty
+from packed._compiler.infer import Arguments, Context, Keywords, Value, constant, need, rule, ty
+from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.program import suits_version
+from packed._compiler.ops import collections, tuples
 from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.builtins import is_opaque
-from packed._compiler.ops.collections import (
-    ITEM,
-    Collection,
-    List,
-    ListSubclass,
-    acts_as_list,
-    collection_class,
-    guess_at,
-    is_ready,
-    made,
-    note,
-)
-from packed._compiler.ops.numbers.integers import as_index
+from packed._compiler.ops.collections import Collection, List, exactly, guess_at, made, note
 from packed._compiler.ops.tuples import Slice, checked_position, ends_of, from_start, simple_ends
 from packed._compiler.stdlib import heaps, iterables, list_methods
 from packed._platform import HAS_GIL
 
 _FEW_ITEMS = 4
+_SIFTS: dict[object, str] = {heaps.rise: "rise_in_heap", heaps.sink: "sink_in_heap"}
 _COUNT = ir.Access(ir.Region.COUNT)
 _LENGTH = ir.Access(ir.Region.OBJECT, "length", (ty.LENGTH.low, ty.LENGTH.high))
 _ITEMS = ir.Access(ir.Region.OBJECT, "items")
@@ -50,14 +40,18 @@ def _slot_at(c: Context, value: Value, position: ir.Atom) -> ir.Atom:
     return c.element(c.load("ptr", value.atom, "PyListObject.ob_item", _ITEMS), position, 8)
 
 
-def _item_at(c: Context, value: Value, position: ir.Atom) -> Value:
-    if HAS_GIL:
-        found: ir.Atom = c.emit(
-            "borrow", "ref", c.load("ptr", _slot_at(c, value, position), 0, ir.OBJECT)
-        )
-    else:
-        found = c.routine("list_item", value.atom, position)
-    return c.guess(found, guess_at(c, value))
+def _object_at(c: Context, value: Value, position: ir.Atom) -> ir.Atom:
+    if not HAS_GIL:
+        return c.routine("list_item", value.atom, position)
+    return c.borrow(_slot_at(c, value, position), 0, ir.OBJECT)
+
+
+def _items(c: Context, value: Value) -> Indexed:
+    return _length_of(c, value), lambda at: c.guess(_object_at(c, value, at), guess_at(c, value))
+
+
+tuples.add_indexing(List, _items, _NO_ITEM)
+rule(reversed, List)(partial(ByIndex.backwards_over, _items))
 
 
 @rule(suits_version, List)
@@ -66,31 +60,27 @@ def test_first_item(c: Context, value: Value, mismatch: ir.Block) -> None:
 
     A sample includes the first item, so the version that is compiled instead passes this test.
     """
-    assert isinstance(value.type, List)
-    likely = value.type.guesses[ITEM]
-    other = (
-        {int: float, float: int}.get(likely.cls) if isinstance(likely, ty.Int | ty.Float) else None
-    )
+    likely = value.type_as(List).guesses[collections.ITEM]
+    other = isinstance(likely, ty.Int | ty.Float) and {int: float, float: int}.get(likely.cls)
     if not HAS_GIL or not (other or isinstance(likely, List)):
         return
 
     def test() -> None:
-        first = c.emit("borrow", "ref", c.load("ptr", _slot_at(c, value, ir.word(0)), 0, ir.OBJECT))
+        first = _object_at(c, value, ir.word(0))
         if other:
             c.leave_unless(c.negated(c.has_class(first, other)), mismatch)
         elif likely:
             row = Value(likely, first)
             c.when(c.has_class(first, list), partial(test_first_item, c, row, mismatch))
 
-    c.when(c.compare("ne", _length_of(c, value), 0), test)
+    c.when(c.nonzero(_length_of(c, value)), test)
 
 
 @rule(intrinsics.build_list, ...)
 @rule(list)
 def build_list(c: Context, *items: Value) -> Value:
-    result = made(c, list, c.routine("short_list", *items[:_FEW_ITEMS]))
-    for item in items[:_FEW_ITEMS]:
-        note(c, result, item.type)
+    few = items[:_FEW_ITEMS]
+    result = made(c, list, c.routine("short_list", *few), *(item.type for item in few))
     for item in items[_FEW_ITEMS:]:
         append(c, result, item)
     return result
@@ -101,9 +91,7 @@ def repeat(c: Context, item: Value, count: Value) -> Value:
     def times(number: Value) -> Value:
         if not (isinstance(number.type, ty.Int) and number.atom.kind == "i64"):
             return c.apply(operator.mul, build_list(c, item), number)
-        result = made(c, list, c.routine("repeated_list", item, number))
-        note(c, result, item.type)
-        return result
+        return made(c, list, c.routine("repeated_list", item, number), item.type)
 
     return c.split(count, times)
 
@@ -116,28 +104,26 @@ def append(c: Context, value: Value, item: Value) -> Value:
 
 
 @rule(list.extend, List, ty.Type)
-def extend(c: Context, value: Value, items: Value) -> Value | None:
+def extend(c: Context, value: Value, items: Value) -> Value:
+    need(not isinstance(items.type, ty.Union))
     if isinstance(items.type, Collection):
         note(c, value, guess_at(c, items))
-    if isinstance(items.type, ty.Union):
-        return None
-    if is_ready(items):
+    if collections.is_ready(items):
         c.delegate(list.extend, value, items)
         return Value(ty.NONE)
     return c.apply(iterables.add_each, list.append, value, items)
 
 
 @rule(operator.iadd, List, ty.Type)
-def extended(c: Context, value: Value, items: Value) -> Value | None:
-    if items.type.cls not in (list, tuple) and not items.type.is_linear:
-        return None  # its __radd__ may come first
+def extended(c: Context, value: Value, items: Value) -> Value:
+    need(items.type.cls in (list, tuple) or items.type.is_linear)  # or its __radd__ may come first
     c.apply(list.extend, value, items)
     return value
 
 
 @rule(list, ty.Type)
 def copy(c: Context, items: Value) -> Value:
-    if is_ready(items):
+    if collections.is_ready(items):
         return made(c, list, c.delegate(list, items).atom, items)
     result = build_list(c)
     c.apply(list.extend, result, items)
@@ -145,95 +131,71 @@ def copy(c: Context, items: Value) -> Value:
 
 
 @rule(call_class)
-def construct_subclass(
-    c: Context, cls: type, arguments: Sequence[Value], keywords: Mapping[str, Value]
-) -> Value | None:
-    is_list = isinstance(collection_class(cls), ListSubclass)
-    if not is_list or keywords or len(arguments) > 1 or not c.assumptions.holds("classes stay"):
-        return None
-    if not (acts_as_list(c, cls, "__new__", "__init__") and is_built_in(c, type(cls), "__call__")):
-        return None
+def construct_subclass(c: Context, cls: type, arguments: Arguments, keywords: Keywords) -> Value:
+    need(isinstance(collections.collection_class(cls), collections.ListSubclass))
+    need(not keywords and len(arguments) < 2 and c.assumptions.holds("classes stay"))
+    need(collections.acts_as_list(c, cls, "__new__", "__init__"))
+    need(is_built_in(c, type(cls), "__call__"))
     result = made(c, cls, c.routine("list_of_class", cls))
     for source in arguments:
         c.apply(list.extend, result, source)
     return result
 
 
-def _items(c: Context, value: Value) -> Indexed:
-    return _length_of(c, value), partial(_item_at, c, value)
-
-
-rule(len, List)(lambda c, value: Value(ty.LENGTH, _length_of(c, value)))
-rule(intrinsics.iterate, List)(lambda c, value: ByIndex.over(_items, value))
-rule(reversed, List)(partial(ByIndex.backwards_over, _items))
-
-
-@rule(operator.getitem, List, ty.Whole)
-def item(c: Context, value: Value, index: Value) -> Value:
-    return _item_at(c, value, checked_position(c, index, _length_of(c, value), _NO_ITEM))
-
-
-@rule(operator.getitem, List, Slice, first=True)
+@rule(operator.getitem, exactly(list), Slice, first=True)
 def sublist(c: Context, value: Value, cut: Value) -> Value | None:
     step = 1 if cut.parts[2].type == ty.NONE else cut.parts[2].known
-    if (
-        value.type.cls is not list
-        or not isinstance(step, int)
-        or not 0 < abs(step) <= ty.LENGTH.high
-    ):
+    if not (isinstance(step, int) and 0 < abs(step) <= ty.LENGTH.high and (HAS_GIL or step == 1)):
         return None
-    ends = ends_of(c, cut.parts[:2], step) if HAS_GIL or step == 1 else None
-    return made(c, list, c.routine("sublist", value.atom, *ends, step), value) if ends else None
+    ends = need(ends_of(c, cut.parts[:2], step))
+    return made(c, list, c.routine("sublist", value.atom, *ends, step), value)
 
 
-@rule(operator.add, List, List, first=True)
-def joined(c: Context, left: Value, right: Value) -> Value | None:
-    if not (HAS_GIL and left.type.cls is right.type.cls is list):
-        return None
+@rule(operator.add, exactly(list), exactly(list), first=True)
+def joined(c: Context, left: Value, right: Value) -> Value:
+    need(HAS_GIL)
     return made(c, list, c.routine("joined_lists", left.atom, right.atom), left, right)
 
 
-@rule(operator.setitem, List, Slice, List)
-def replace_sublist(c: Context, value: Value, cut: Value, items: Value) -> Value | None:
-    if not (HAS_GIL and value.type.cls is items.type.cls is list and (ends := simple_ends(c, cut))):
-        return None
+@rule(operator.setitem, exactly(list), Slice, exactly(list))
+def replace_sublist(c: Context, value: Value, cut: Value, items: Value) -> Value:
+    ends = need(simple_ends(c, cut) if HAS_GIL else None)
     note(c, value, guess_at(c, items))
     c.routine("replace_sublist", value.atom, *ends, items.atom)
     return Value(ty.NONE)
 
 
 @rule(operator.setitem, List, ty.Whole, ty.Float | ty.Union)
-def assign_float(c: Context, value: Value, index: Value, number: Value) -> Value | None:
+def assign_float(c: Context, value: Value, index: Value, number: Value) -> Value:
     """The float that is replaced is reused, if nothing else refers to it.
 
     Whatever else holds that float has a count of it by now, as the other arm may free it.
     """
     if isinstance(number.type, ty.Union):
-        has_float = any(isinstance(member, ty.Float) for member in number.type.parts)
-        store = partial(c.apply, operator.setitem, value, index)
-        return c.split(number, store) if has_float else None
-    bits = ir.from_runtime("INLINE_COUNT_BITS")
+        need(any(isinstance(member, ty.Float) for member in number.type.parts))
+        return c.split(number, partial(c.apply, operator.setitem, value, index))
+    bits = need(ir.from_runtime("INLINE_COUNT_BITS"))  # none without a GIL
     # A literal is stored as the very object, which matters for a NaN.
-    if not bits or isinstance(number.atom, ir.Literal):
-        return None
-    length, otherwise = _length_of(c, value), ir.Block()
-    position = from_start(c, as_index(c, index), length)
-    c.leave_unless(c.compare("ult", position, length), otherwise)
-    old = c.load("ptr", _slot_at(c, value, position), 0, ir.OBJECT)
-    is_spare = c.compare("eq", c.load(f"i{bits}", old, 0, _COUNT), 1)
-    c.leave_unless(c.all_of(is_spare, c.has_class(old, float)), otherwise)
-    c.store(ty.FLOAT.convert(c, number).atom, old, "PyFloatObject.ob_fval", ty.FLOAT_VALUE)
-    c.do("keep", value.atom)
-    reused, c.block = c.block, otherwise
-    assign(c, value, index, number)
-    return c.merge([(reused, Value(ty.NONE)), (c.block, Value(ty.NONE))])
+    need(not isinstance(number.atom, ir.Literal))
+
+    def reuse(otherwise: ir.Block) -> Value:
+        length = _length_of(c, value)
+        position = from_start(c, c.as_index(index), length)
+        c.leave_unless(c.compare("ult", position, length), otherwise)
+        old = c.load("ptr", _slot_at(c, value, position), 0, ir.OBJECT)
+        is_spare = c.compare("eq", c.load(f"i{bits}", old, 0, _COUNT), 1)
+        c.leave_unless(c.all_of(is_spare, c.has_class(old, float)), otherwise)
+        c.store(ty.FLOAT.convert(c, number).atom, old, "PyFloatObject.ob_fval", ty.FLOAT_VALUE)
+        c.do("keep", value.atom)
+        return Value(ty.NONE)
+
+    return c.or_else(reuse, partial(assign, c, value, index, number))
 
 
 @rule(operator.setitem, List, ty.Whole, ty.Type)
-def assign(c: Context, value: Value, index: Value, item: Value) -> Value | None:
+def assign(c: Context, value: Value, index: Value, item: Value) -> Value:
     note(c, value, item.type)
-    if not HAS_GIL:
-        return None
+    need(HAS_GIL)
     boxed = c.box(item)
     slot = _slot_at(c, value, checked_position(c, index, _length_of(c, value), _NO_SLOT))
     old = c.load("ptr", slot, 0, ir.OBJECT)
@@ -245,26 +207,22 @@ def assign(c: Context, value: Value, index: Value, item: Value) -> Value | None:
 
     # A flag is often set again, and each change of its one count waits for the one before.
     is_flag = item.type.cls is bool and ir.from_runtime("INLINE_COUNT_BITS") == 64
-    return c.either(
-        c.compare("eq", old, boxed) if is_flag else ir.FALSE, lambda: Value(ty.NONE), replace
-    )
+    is_same = c.compare("eq", old, boxed) if is_flag else ir.FALSE
+    return c.either(is_same, lambda: Value(ty.NONE), replace)
 
 
-@rule(list.pop, List)
-@rule(list.pop, List, ty.Whole)
-def pop(c: Context, value: Value, given: Value | None = None) -> Value | None:
-    if not HAS_GIL:
-        return None
-    index = as_index(c, given or constant(-1))
+@rule(list.pop, List, ty.Whole, optional=1)
+def pop(c: Context, value: Value, given: Value | None = None) -> Value:
+    need(HAS_GIL)
+    index = c.as_index(given or constant(-1))
     position = checked_position(c, index, _length_of(c, value), list.pop, value.atom, index.atom)
     return c.guess(c.routine("take_from_list", value.atom, position), guess_at(c, value))
 
 
 @rule(list_methods.swap, List, ty.Whole, ty.Whole)
-def swap(c: Context, value: Value, first: Value, second: Value) -> Value | None:
+def swap(c: Context, value: Value, first: Value, second: Value) -> Value:
     """The objects themselves change places, so nothing is unboxed or counted."""
-    if not HAS_GIL:
-        return None
+    need(HAS_GIL)
     length = _length_of(c, value)
     c.check(c.all_of(*(c.compare("ult", each.atom, length) for each in (first, second))), _NO_ITEM)
     slots = [_slot_at(c, value, each.atom) for each in (first, second)]
@@ -281,10 +239,10 @@ def _has_compiled_items(c: Context, value: Value) -> bool:
 
 
 @rule.for_each([operator.contains, list.index, list.count, list.remove], List, ty.Type)
-def search(function: BuiltinFunctionType, c: Context, value: Value, wanted: Value) -> Value | None:
-    if not _has_compiled_items(c, value) or is_opaque(wanted) or wanted.type.cls is float:
-        return None
-    return c.apply(vars(list_methods)[function.__name__], value, c.shared(wanted))
+def search(function: BuiltinFunctionType, c: Context, value: Value, wanted: Value) -> Value:
+    need(_has_compiled_items(c, value) and not is_opaque(wanted) and wanted.type.cls is not float)
+    module = iterables if function is operator.contains else list_methods
+    return c.apply(vars(module)[function.__name__], value, c.shared(wanted))
 
 
 def _is_built_in(item: ty.Type) -> bool:
@@ -295,22 +253,15 @@ def _is_built_in(item: ty.Type) -> bool:
 
 
 @rule(list.sort, List, keywords=True)
-def sort(c: Context, value: Value, **keywords: Value) -> Value | None:
+def sort(c: Context, value: Value, **keywords: Value) -> Value:
     key = keywords.get("key", Value(ty.NONE))
     if isinstance(key.known, BuiltinFunctionType | MethodDescriptorType | None):
         is_fast = all(_is_built_in(each) for each in guess_at(c, value).members)
         if is_fast or key.type == ty.NONE:
             c.through_python(constant(list.sort), [value], keywords, is_fast=is_fast)
             return Value(ty.NONE)
-    if is_opaque(key) or keywords.keys() - {"key", "reverse"}:
-        return None
+    need(not is_opaque(key) and keywords.keys() <= {"key", "reverse"})
     return c.apply(list_methods.sort, value, key, keywords.get("reverse", constant(False)))
-
-
-@rule(list_methods.sort_by, ...)
-def sort_by(c: Context, *arguments: Value) -> Value:
-    c.delegate(list_methods.sort_by, *arguments)
-    return Value(ty.NONE)
 
 
 @rule(sorted, ty.Type, keywords=True)
@@ -328,3 +279,19 @@ def on_heap(function: BuiltinFunctionType, c: Context, heap: Value, *item: Value
     if _has_compiled_items(c, heap):
         return c.apply(vars(heaps)[function.__name__], heap, *map(c.shared, item))
     return c.guess(c.delegate(function, heap, *item), ty.join(guess_at(c, heap), ty.NONE))
+
+
+def _has_own_order(item: ty.Type) -> bool:
+    """Whether it has a comparison that compiled code may make faster than CPython."""
+    others = (cls for cls in item.classes if cls.__module__ != "builtins")
+    return any(find_in_class(cls, "__lt__") is not vars(object)["__lt__"] for cls in others)
+
+
+@rule.for_each(_SIFTS if HAS_GIL else (), List, ...)
+def sift(function: object, c: Context, heap: Value, *positions: Value) -> Value:
+    """C keeps a heap of tuples in order, and reads only the items that decide a comparison."""
+    items = guess_at(c, heap)
+    need(any(isinstance(each, ty.Tuple) for each in items.members))
+    need(not any(map(_has_own_order, items.walk())))
+    c.routine(_SIFTS[function], heap.atom, *(c.coerce(each, ty.I64) for each in positions))
+    return Value(ty.NONE)

@@ -1,27 +1,30 @@
 """Python's own str and bytes. CPython does the work, and the results are typed.
 
-The rules are fallbacks, and take any value of the class: text from a field is boxed for them.
-The items of bytes are in `arrays/buffers.py`.
+But for characters, the rules are fallbacks that take any value of the class: text from a field is
+boxed for them. The items of bytes are in `arrays/buffers.py`.
 """
 
 from __future__ import annotations
 
 import operator
 import sys
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from types import MethodDescriptorType
 
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, boolean, constant, integer, rule, ty
+from packed._compiler.infer import Context, Value, boolean, constant, integer, need, rule, ty
 from packed._compiler.infer.calls import call_method
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.collections import collection
-from packed._compiler.ops.numbers.integers import COMPARISONS, as_index, with_in_place
-from packed._compiler.ops.standard.characters import CHARACTER, CODE_POINT, STR
+from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
 from packed._compiler.ops.tuples import Slice, checked_position, ends_of, simple_ends
 
+STR = ty.Object(str)
+CODE_POINT = ty.Int(0, 0x10FFFF)
+_ASCII = [chr(point) for point in range(128)]
 _STRINGS = (str, bytes)
 _PLAIN = (str, bytes, int, float, bool, type(None))  # no Python code has a say in what these do
 _HAS_LEGACY_STRINGS = sys.version_info < (3, 12)  # whose length is unknown until it is asked for
@@ -33,9 +36,70 @@ _MEMBERS = [each for cls in _STRINGS for name, each in vars(cls).items() if name
 _METHODS = [each for each in _MEMBERS if isinstance(each, MethodDescriptorType)]
 _SAME_CLASS = """capitalize casefold center expandtabs format format_map join ljust lower lstrip
 removeprefix removesuffix replace rjust rstrip strip swapcase title translate upper zfill"""
-
-
 _fallback = partial(rule, fallback=True)
+
+
+class Character(ty.Type):
+    """A str of one character, which is kept as its code point until an object is needed."""
+
+    kinds, cls, family = ("i64",), str, STR
+
+    def merged(self, other: ty.Type) -> ty.Type:
+        return self if other == self else STR
+
+    def reboxed(self) -> ty.Type:
+        return STR
+
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        return c.routine("box_character", value)
+
+
+CHARACTER = Character()
+
+rule(len, Character)(lambda c, letter: integer(1))
+rule(operator.truth, Character)(lambda c, letter: boolean(True))
+rule(ord, Character)(lambda c, letter: Value(CODE_POINT, letter.atom))
+
+
+@rule(chr, ty.Int)
+def character(c: Context, point: Value) -> Value:
+    return Value(CHARACTER, c.limited(point, CODE_POINT, chr, point).atom)
+
+
+def _point_of(letter: Value) -> Value | None:
+    if isinstance(letter.type, Character):
+        return Value(CODE_POINT, letter.atom)
+    text = letter.known
+    return integer(ord(text)) if type(text) is str and len(text) == 1 else None
+
+
+@rule.for_each(COMPARISONS, Character, Character | ty.Known, either_order=True)
+def compare_letters(function: object, c: Context, left: Value, right: Value) -> Value:
+    return c.apply(function, need(_point_of(left)), need(_point_of(right)))
+
+
+def _passes(c: Context, letter: Value, test: Callable[[str], bool]) -> ir.Atom:
+    """Whether the character is one of those in ASCII for which the test is true."""
+    bits = ir.Literal("i128", sum(test(each) << point for point, each in enumerate(_ASCII)))
+    shifted = c.binary("lshr", bits, c.resized(c.binary("and", letter.atom, 127), "i128"))
+    is_set = c.nonzero(c.binary("and", c.resized(shifted, "i64"), 1))
+    return c.all_of(c.compare("ult", letter.atom, len(_ASCII)), is_set)
+
+
+@rule(operator.contains, str, Character)
+def among(c: Context, text: str, letter: Value) -> Value:
+    need(type(text) is str and text.isascii())
+    return boolean(_passes(c, letter, text.__contains__))
+
+
+@rule.for_each([test for name, test in vars(str).items() if name.startswith("is")], Character)
+def predicate(test: Callable[[str], bool], c: Context, letter: Value) -> Value:
+    return c.either(
+        c.compare("ult", letter.atom, len(_ASCII)),
+        lambda: boolean(_passes(c, letter, test)),
+        lambda: boolean(c.compare("eq", c.invoke(test, letter), ir.address_of(True))),
+        likely=True,
+    )
 
 
 def _is_str(given: ty.Type) -> bool:
@@ -49,7 +113,6 @@ def _is_string(given: ty.Type) -> bool:
 def _has_state(c: Context, text: ir.Atom, name: str) -> ir.Atom:
     bits = ir.from_runtime(name)
     state = c.load("i32", text, "PyASCIIObject.state", ir.FIXED)
-    c.do("keep", text)
     return c.compare("eq", c.binary("and", state, bits), bits)
 
 
@@ -60,9 +123,7 @@ def is_ascii(c: Context, text: ir.Atom) -> ir.Atom:
 def length_of(c: Context, cls: type, string: ir.Atom) -> ir.Atom:
     """Of bytes, or of a str that is compact, as an ASCII one is."""
     member = "PyASCIIObject.length" if cls is str else "PyVarObject.ob_size"
-    count = c.load("i64", string, member, ir.FIXED)
-    c.do("keep", string)
-    return count
+    return c.load("i64", string, member, ir.FIXED)
 
 
 def start_of(c: Context, cls: type, string: ir.Atom) -> ir.Atom:
@@ -91,41 +152,31 @@ def length(c: Context, string: Value) -> Value:
     stored = Value(ty.LENGTH, length_of(c, cls, held))
     if cls is bytes or not _HAS_LEGACY_STRINGS:
         return stored
-    is_known = _has_state(c, held, "COMPACT")
-    return c.either(
-        is_known,
-        lambda: stored,
-        lambda: Value(ty.LENGTH, c.routine("PyUnicode_GetLength", held)),
-        True,
-    )
+
+    def asked() -> Value:
+        return Value(ty.LENGTH, c.routine("PyUnicode_GetLength", held))
+
+    return c.either(_has_state(c, held, "COMPACT"), lambda: stored, asked, likely=True)
 
 
 _fallback(hash, _is_string)(lambda c, string: Value(ty.I64, c.routine("PyObject_Hash", string)))
 
 
 @rule.for_each(COMPARISONS, _is_string, _is_string, fallback=True)
-def compare(function: object, c: Context, left: Value, right: Value) -> Value | None:
-    if left.type.cls is not right.type.cls:
-        return None
+def compare(function: object, c: Context, left: Value, right: Value) -> Value:
+    need(left.type.cls is right.type.cls)
     name = COMPARISONS[function]
-    routine, predicate = (
-        ("string_difference", name) if name in ("eq", "ne") else ("string_order", f"s{name}")
-    )
+    if name not in ("eq", "ne"):
+        return boolean(c.compare(f"s{name}", c.routine("string_order", left, right), 0))
 
     def by_routine() -> Value:
-        return boolean(c.compare(predicate, c.routine(routine, left, right), 0))
+        return boolean(c.compare(name, c.routine("string_difference", left, right), 0))
 
     other, letter = (right, left.known) if type(left.known) is str else (left, right.known)
-    if not (
-        routine == "string_difference"
-        and type(letter) is str
-        and len(letter) == letter.isascii() > 0
-    ):
+    if not (type(letter) is str and len(letter) == 1 and letter.isascii()):
         return by_routine()
     held = c.box(other)
-    first = c.load(
-        "i8", start_of(c, str, held), 0, ir.FIXED
-    )  # within the header, if it is not ASCII
+    first = c.load("i8", start_of(c, str, held), 0, ir.FIXED)  # in the header, if it is not ASCII
     is_short = c.compare("eq", length_of(c, str, held), 1)
     is_it = c.all_of(is_short, c.compare("eq", first, ord(letter)), is_ascii(c, held))
     answer = boolean(is_it if name == "eq" else c.negated(is_it))
@@ -136,22 +187,18 @@ def compare(function: object, c: Context, left: Value, right: Value) -> Value | 
 @_fallback(operator.contains, _is_string, _is_string)
 def contains(c: Context, string: Value, part: Value) -> Value:
     effects = ir.Effect.READS | ir.Effect.NEEDS_GIL | ir.Effect.FAILS
-    return boolean(
-        c.compare(
-            "ne", c.routine(ir.Routine.named("PySequence_Contains", effects), string, part), 0
-        )
-    )
+    routine = ir.Routine.named("PySequence_Contains", effects)
+    return boolean(c.nonzero(c.routine(routine, string, part)))
 
 
 @rule.for_each(with_in_place("add"), ty.Type, ty.Type, fallback=True)
-def add(function: object, c: Context, left: Value, right: Value) -> Value | None:
+def add(function: object, c: Context, left: Value, right: Value) -> Value:
     """As in the interpreter, a str that is not needed again is lengthened where it lies."""
     classes = left.type.cls, right.type.cls
     if classes == (bytes, bytes):
         return Value(ty.Object(bytes), c.routine("PyNumber_Add", left, right))
     is_unknown = [isinstance(v.type, ty.Object) and v.type.cls is None for v in (left, right)]
-    if str not in classes or (classes != (str, str) and not any(is_unknown)):
-        return None
+    need(classes == (str, str) or (str in classes and any(is_unknown)))
     first, second = c.box(left), c.box(right)
     # Two strs fail only for want of memory, and the interpreter then unbinds the variable too.
     with c.consuming(first) if classes == (str, str) else nullcontext():
@@ -159,16 +206,14 @@ def add(function: object, c: Context, left: Value, right: Value) -> Value | None
     return _typed(c, total, STR, left, right)
 
 
-@_fallback(operator.mul, _is_string, ty.Whole)
+@_fallback(operator.mul, _is_string, ty.Whole, either_order=True)
 @_fallback(operator.imul, _is_string, ty.Whole)
-@_fallback(operator.mul, ty.Whole, _is_string)
 def repeat(c: Context, left: Value, right: Value) -> Value:
     usual = ty.Object((left if _is_string(left.type) else right).type.cls)
     return _typed(c, c.routine("PyNumber_Multiply", left, right), usual, left, right)
 
 
-@_fallback(operator.mod, _is_string, ty.Type)
-@_fallback(operator.imod, _is_string, ty.Type)
+@_fallback(with_in_place("mod"), _is_string, ty.Type)
 def interpolate(c: Context, template: Value, values: Value) -> Value:
     result = c.routine("PyNumber_Remainder", template, values)
     return _typed(c, result, ty.Object(template.type.cls), values)
@@ -188,7 +233,7 @@ def _item_at(c: Context, text: ir.Atom, position: ir.Atom) -> Value:
 
 @_fallback(operator.getitem, _is_str, ty.Whole)
 def item(c: Context, string: Value, number: Value) -> Value:
-    index, text = as_index(c, number), c.box(string)
+    index, text = c.as_index(number), c.box(string)
     count = length(c, Value(STR, text)).atom
     return _item_at(c, text, checked_position(c, index, count, operator.getitem, text, index.atom))
 
@@ -246,8 +291,7 @@ def in_base(function: object, c: Context, number: Value) -> Value:
     return Value(STR, c.invoke(function, number))
 
 
-@rule(format, ty.Type, last=True)
-@rule(format, ty.Type, _is_str, last=True)
+@rule(format, ty.Type, _is_str, optional=1, last=True)
 def formatted(c: Context, value: Value, spec: Value = _EMPTY) -> Value:
     if spec.known == "" and value.type.cls in _PLAIN:
         return c.apply(str, value)
@@ -257,27 +301,20 @@ def formatted(c: Context, value: Value, spec: Value = _EMPTY) -> Value:
 @rule(intrinsics.build_string, ...)
 def build_string(c: Context, *pieces: Value) -> Value:
     held = [c.box(piece) for piece in pieces]
-    while True:
-        some, held = held[:_MOST_PIECES], held[_MOST_PIECES:]
-        whole = c.routine("concatenate", *some)
-        if not held:
-            return Value(STR, whole)
-        held.insert(0, whole)
+    while len(held) > _MOST_PIECES:
+        held[:_MOST_PIECES] = [c.routine("concatenate", *held[:_MOST_PIECES])]
+    return Value(STR, c.routine("concatenate", *held))
 
 
-@rule.for_each(_SEARCHES, _is_str, _is_str, ..., fallback=True)
-def search(method: object, c: Context, text: Value, wanted: Value, *given: Value) -> Value | None:
-    if len(given) > 2 or (ends := ends_of(c, list(given))) is None:
-        return None
+@rule.for_each(_SEARCHES, _is_str, _is_str, ty.Type, ty.Type, optional=2, fallback=True)
+def search(method: object, c: Context, text: Value, wanted: Value, *given: Value) -> Value:
+    ends = need(ends_of(c, given))
     operands = c.box(text), c.box(wanted), *ends
-    direction = ir.word(1 if method in (str.find, str.endswith) else -1)
+    direction = 1 if method in (str.find, str.endswith) else -1
     if method in (str.startswith, str.endswith):
-        matches = c.routine("PyUnicode_Tailmatch", *operands, c.resized(direction, "i32"))
-        return boolean(c.compare("ne", matches, 0))
-    return Value(
-        ty.Int(-1, ty.LENGTH.high),
-        c.binary("sub", c.routine("find_in_str", *operands, direction), 1),
-    )
+        return boolean(c.nonzero(c.routine("PyUnicode_Tailmatch", *operands, direction)))
+    following = c.routine("find_in_str", *operands, direction)
+    return Value(ty.Int(-1, ty.LENGTH.high), c.binary("sub", following, 1))
 
 
 @_fallback(str.join, _is_str, ty.Type)
@@ -300,12 +337,9 @@ def _result_type(cls: type, name: str) -> ty.Type | None:
 
 
 @rule.for_each(_METHODS, _is_string, ..., keywords=True, last=True)
-def call(
-    method: MethodDescriptorType, c: Context, /, *given: Value, **keywords: Value
-) -> Value | None:
-    usual = _result_type(method.__objclass__, method.__name__)
-    if usual is None or given[0].type.cls is not method.__objclass__:
-        return None
+def call(method: MethodDescriptorType, c: Context, /, *given: Value, **keywords: Value) -> Value:
+    need(given[0].type.cls is method.__objclass__)
+    usual = need(_result_type(method.__objclass__, method.__name__))
     result = None if keywords else call_method(c, method, given)
     result = result or c.invoke(method, *given, keywords=keywords)
     if method.__name__ in ("encode", "decode") and len(given) + len(keywords) > 1:

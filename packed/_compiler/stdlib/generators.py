@@ -1,4 +1,4 @@
-"""The lazy functions of `itertools`, for the calls in `ops/standard/itertools.py`.
+"""`enumerate`, `map`, `filter` and the lazy functions of `itertools`.
 
 A StopIteration from a function that one of them calls ends it, as a loop would take it to.
 """
@@ -9,6 +9,31 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 _T = TypeVar("_T")
+
+
+def numbered(items: Iterable[_T], number: int) -> Iterator[tuple[int, _T]]:
+    for item in items:
+        yield number, item
+        number += 1
+
+
+def mapped(function: Callable[[_T], object], items: Iterable[_T]) -> Iterator[object]:
+    for item in items:
+        try:
+            result = function(item)
+        except StopIteration:
+            return
+        yield result
+
+
+def filtered(test: Callable[[_T], object] | None, items: Iterable[_T]) -> Iterator[_T]:
+    for item in items:
+        try:
+            passes = bool(item if test is None else test(item))
+        except StopIteration:
+            return
+        if passes:
+            yield item
 
 
 def pairwise(items: Iterable[_T]) -> Iterator[tuple[_T, _T]]:

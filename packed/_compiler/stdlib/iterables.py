@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Protocol, Self, TypeVar
 
 
@@ -15,31 +15,7 @@ class _Ordered(Protocol):
 
 _T = TypeVar("_T")
 _O = TypeVar("_O", bound=_Ordered)
-
-
-def numbered(items: Iterable[_T], number: int) -> Iterator[tuple[int, _T]]:
-    for item in items:
-        yield number, item
-        number += 1
-
-
-def mapped(function: Callable[[_T], object], items: Iterable[_T]) -> Iterator[object]:
-    for item in items:
-        try:
-            result = function(item)
-        except StopIteration:  # which whatever is looping takes for the end
-            return
-        yield result
-
-
-def filtered(test: Callable[[_T], object] | None, items: Iterable[_T]) -> Iterator[_T]:
-    for item in items:
-        try:
-            passes = bool(item if test is None else test(item))
-        except StopIteration:
-            return
-        if passes:
-            yield item
+_INTS_TOO = sys.version_info >= (3, 14)
 
 
 def add_each(add: Callable[[object, _T], None], target: object, items: Iterable[_T]) -> None:
@@ -68,7 +44,7 @@ def all_(items: Iterable[object], /) -> bool:
 
 def contains(items: Iterable[object], wanted: object) -> bool:
     for item in items:  # noqa: SIM110
-        if item in (wanted,):
+        if wanted in (item,):
             return True
     return False
 
@@ -108,9 +84,6 @@ def compensated_total(items: Iterable[float], start: float) -> float:
         start = start + item
     # Only a float has lost anything, and saying so keeps this addition from other types.
     return start + lost if isinstance(start, float) and lost and math.isfinite(lost) else start
-
-
-_INTS_TOO = sys.version_info >= (3, 14)
 
 
 def reduce(function: Callable[[_T, _T], _T], items: Iterable[_T], result: _T) -> _T:

@@ -30,10 +30,6 @@ def _find(items: list[_T], wanted: _T) -> int:
     return -1
 
 
-def contains(items: list[_T], wanted: _T) -> bool:
-    return _find(items, wanted) >= 0
-
-
 def index(items: list[_T], wanted: _T) -> int:
     position = _find(items, wanted)
     if position < 0:

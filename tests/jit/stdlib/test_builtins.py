@@ -56,6 +56,21 @@ def test_generator_expressions_are_summed_and_searched(family):
     agree(compiled, family[Item](), 1)
 
 
+class Answering:
+    def __init__(self, answer):
+        self.answer = answer
+
+    def __eq__(self, other):
+        return self.answer
+
+
+def test_a_search_of_an_iterator_asks_the_item_whether_it_is_equal():
+    def search(yes, no):
+        return no in (each for each in [yes]), yes in iter([no]), no in [yes], yes in [no]
+
+    assert packed.jit(search)(Answering(True), Answering(False)) == (True, False, True, False)
+
+
 def test_any_and_all_stop_at_the_first_answer():
     def visit(item):
         item.weight += 100

@@ -1,1 +1,1 @@
-"""More of the standard library: characters, mappings, heaps, unpacking, `itertools` and `io`."""
+"""More of the standard library: mappings, `itertools` and `io`."""

@@ -1,4 +1,4 @@
-"""`itertools`. Where its C is the fastest, only the types of the items are added."""
+"""`map`, `filter` and `itertools`. Where C is the fastest, only the types of items are added."""
 
 from __future__ import annotations
 
@@ -7,86 +7,84 @@ import operator
 from functools import partial
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, constant, integer, rule, ty
+from packed._compiler.infer import Context, Value, constant, integer, need, rule, ty
 from packed._compiler.ops.builtin_iterators import Range
 from packed._compiler.ops.builtins import is_opaque
-from packed._compiler.ops.collections import collection, item_type, made, note
+from packed._compiler.ops.collections import collection, item_type, made
 from packed._compiler.stdlib import generators
 
 _FLATTEN = itertools.chain.from_iterable  # each reading gives another object
 _COMBINATIONS = itertools.combinations, itertools.combinations_with_replacement
+# The generator that stands in for each, when that is given a function and then an iterable.
+_APPLYING: dict[object, object] = {
+    map: generators.mapped,
+    filter: generators.filtered,
+    itertools.takewhile: generators.take_while,
+    itertools.dropwhile: generators.drop_while,
+    itertools.starmap: generators.star_map,
+}
+_ZERO, _ONE = integer(0), integer(1)
 
 
-def _fuses(c: Context, *given: Value) -> bool:
-    return not is_opaque(*given) and c.assumptions.holds("fuses", c.site)
+def _need_fusing(c: Context, *given: Value) -> None:
+    need(not is_opaque(*given) and c.assumptions.holds("fuses", c.site))
 
 
-def _over(plain: object, at: int, c: Context, *given: Value) -> Value | None:
+def _over(plain: object, at: int, c: Context, *given: Value) -> Value:
     """The generator `plain`. As the original does, this asks for an iterator at once."""
-    if not _fuses(c, *given):
-        return None
+    _need_fusing(c, *given)
     return c.apply(plain, *given[:at], c.apply(intrinsics.iterate, given[at]), *given[at + 1 :])
 
 
+rule.for_each(_APPLYING, ty.Type, ty.Type)(lambda cls, *given: _over(_APPLYING[cls], 1, *given))
 rule(itertools.pairwise, ty.Type)(partial(_over, generators.pairwise, 0))
-rule(itertools.takewhile, ty.Type, ty.Type)(partial(_over, generators.take_while, 1))
-rule(itertools.dropwhile, ty.Type, ty.Type)(partial(_over, generators.drop_while, 1))
-rule(itertools.starmap, ty.Type, ty.Type)(partial(_over, generators.star_map, 1))
 rule(_FLATTEN, ty.Type)(partial(_over, generators.flatten, 0))
 
 
-@rule(getattr, ty.Known, ty.Known, first=True)
-def flattener(c: Context, owner: Value, name: Value) -> Value | None:
-    is_it = owner.known is itertools.chain and name.known == "from_iterable"
-    return constant(_FLATTEN) if is_it else None
+@rule(getattr, type, str, first=True)
+def flattener(c: Context, owner: type, name: str) -> Value:
+    need(owner is itertools.chain and name == "from_iterable")
+    return constant(_FLATTEN)
 
 
 @rule(itertools.chain, ty.Type, ty.Type, ...)
-def chain(c: Context, *sources: Value) -> Value | None:
-    if not _fuses(c, *sources):
-        return None
+def chain(c: Context, *sources: Value) -> Value:
+    _need_fusing(c, *sources)
     if len(sources) == 2:
         return c.apply(generators.chain, *sources)
     return c.apply(generators.flatten, ty.Tuple.of(map(c.shared, sources)))
 
 
-@rule(itertools.accumulate, ty.Type)
-@rule(itertools.accumulate, ty.Type, ty.Type)
-def accumulate(c: Context, items: Value, function: Value = Value(ty.NONE)) -> Value | None:  # noqa: B008
-    if is_opaque(items, function):
-        return None
-    adder = constant(operator.add) if function.type == ty.NONE else function
+@rule(itertools.accumulate, ty.Type, ty.Type, optional=1)
+def accumulate(c: Context, items: Value, *function: Value) -> Value:
+    need(not is_opaque(items, *function))
+    adder = function[0] if function and function[0].type != ty.NONE else constant(operator.add)
     return _over(generators.accumulate, 0, c, items, adder)
 
 
-@rule(itertools.count)
-@rule(itertools.count, ty.Int)
-@rule(itertools.count, ty.Int, ty.Int)
-def count(c: Context, *given: Value) -> Value | None:
-    start, step = (*given, *(integer(0), integer(1))[len(given) :])
-    return c.apply(generators.count, start, step) if _fuses(c, start) else None
+@rule(itertools.count, ty.Int, ty.Int, optional=2)
+def count(c: Context, start: Value = _ZERO, step: Value = _ONE) -> Value:
+    _need_fusing(c, start)
+    return c.apply(generators.count, start, step)
 
 
-@rule(itertools.islice, ty.Type, ty.Int)
-@rule(itertools.islice, ty.Type, ty.Int, ty.Int)
-def part(c: Context, items: Value, *ends: Value) -> Value | None:
-    if not (_fuses(c, items) and all(end.atom.kind == "i64" for end in ends)):
-        return None
-    atoms = [end.atom for end in ends]
-    are_valid = c.all_of(*(c.compare("sge", atom, 0) for atom in atoms))
-    c.check(are_valid, partial(itertools.islice, ()), *atoms)
-    return _over(generators.part, 0, c, items, *(integer(0), *ends)[-2:])
+@rule(itertools.islice, ty.Type, ty.Int, ty.Int, optional=1)
+def part(c: Context, items: Value, *ends: Value) -> Value:
+    _need_fusing(c, items)
+    need(all(end.atom.kind == "i64" for end in ends))
+    are_valid = c.all_of(*(c.compare("sge", end.atom, 0) for end in ends))
+    c.check(are_valid, partial(itertools.islice, ()), *ends)
+    return _over(generators.part, 0, c, items, *(_ZERO, *ends)[-2:])
 
 
 @rule(itertools.product, Range | ty.Tuple, Range | ty.Tuple)
-def product_of_two(c: Context, first: Value, second: Value) -> Value | None:
-    return c.apply(generators.product, first, second) if _fuses(c, first) else None
+def product_of_two(c: Context, first: Value, second: Value) -> Value:
+    _need_fusing(c, first)
+    return c.apply(generators.product, first, second)
 
 
 def _giving(c: Context, cls: type, shape: ty.Type, *arguments: Value, **keywords: Value) -> Value:
-    result = made(c, cls, c.delegate(cls, *arguments, **keywords).atom)
-    note(c, result, shape)
-    return result
+    return made(c, cls, c.delegate(cls, *arguments, **keywords).atom, shape)
 
 
 def _shape(parts: tuple[ty.Type, ...], repeats: object) -> ty.Type:
@@ -95,10 +93,9 @@ def _shape(parts: tuple[ty.Type, ...], repeats: object) -> ty.Type:
 
 
 @rule(itertools.product, ty.Type, ..., keywords=True)
-def product(c: Context, *sources: Value, repeat: Value | None = None) -> Value | None:
-    if any(ty.is_lazy(each) for each in sources):  # each is to be read in its turn
-        return None
-    shape = _shape(tuple(item_type(c, each) for each in sources), (repeat or integer(1)).known)
+def product(c: Context, *sources: Value, repeat: Value | None = None) -> Value:
+    need(not any(map(ty.is_lazy, sources)))  # each is to be read in its turn
+    shape = _shape(tuple(item_type(c, each) for each in sources), (repeat or _ONE).known)
     return _giving(c, itertools.product, shape, *sources, **({"repeat": repeat} if repeat else {}))
 
 
@@ -111,11 +108,11 @@ def arranged(cls: type, c: Context, items: Value, *size: Value) -> Value:
 
 
 @rule(itertools.cycle, ty.Type)
-def cycle(c: Context, items: Value) -> Value | None:
-    return None if ty.is_lazy(items) else _giving(c, itertools.cycle, item_type(c, items), items)
+def cycle(c: Context, items: Value) -> Value:
+    need(not ty.is_lazy(items))
+    return _giving(c, itertools.cycle, item_type(c, items), items)
 
 
-@rule(itertools.repeat, ty.Type)
-@rule(itertools.repeat, ty.Type, ty.Int)
+@rule(itertools.repeat, ty.Type, ty.Int, optional=1)
 def repeat(c: Context, item: Value, *times: Value) -> Value:
     return _giving(c, itertools.repeat, item.type, item, *times)

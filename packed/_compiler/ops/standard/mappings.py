@@ -4,42 +4,56 @@ from __future__ import annotations
 
 import operator
 from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Hashable
 from types import MethodDescriptorType
 
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, rule, ty
+from packed._compiler.infer import Context, Value, need, rule, ty
+from packed._compiler.ops import collections
 from packed._compiler.ops.attributes import unless_hidden
-from packed._compiler.ops.collections import (
-    ITEM,
-    MAPPINGS,
-    VALUE,
-    Collection,
-    View,
-    guess_at,
-    made,
-    note,
-    note_contents,
-)
+from packed._compiler.ops.collections import ITEM, VALUE, Collection, View, guess_at, made, note
+from packed._compiler.runtime.watches import ABSENT
 from packed._compiler.stdlib import iterables
+from packed._platform import HAS_GIL
 
 _ROLES = {"keys": (ITEM,), "values": (VALUE,), "items": (ITEM, VALUE)}
+_is_mapping = collections.exactly(*collections.MAPPINGS)
 
 
 def _is_as_dict(c: Context, mapping: Value, name: str) -> bool:
     """Whether the class has dict's own method, which its slot would take longer to find."""
-    cls = mapping.type.cls
-    return cls in MAPPINGS and c.assumptions.class_attribute(cls, name) is vars(dict)[name]
+    return c.class_attribute(mapping.type_as(Collection).exact, name) is vars(dict)[name]
 
 
 def _counts_from_zero(c: Context) -> bool:
-    missing = c.assumptions.class_attribute(Counter, "__missing__")
+    missing = c.class_attribute(Counter, "__missing__")
     return getattr(missing, "__module__", None) == Counter.__module__
 
 
-@rule(operator.getitem, Collection, ty.Type)
-def item(c: Context, mapping: Value, key: Value) -> Value | None:
-    if not _is_as_dict(c, mapping, "__getitem__"):
-        return None
+@rule(intrinsics.build_dict, ...)
+@rule(dict)
+def build_dict(c: Context, *keys_and_values: Value) -> Value:
+    result = made(c, dict, c.routine("new_dict"))
+    for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
+        c.apply(operator.setitem, result, key, value)
+    return result
+
+
+@rule(dict.get, _is_mapping, ty.Type, ty.Type, optional=1)
+def get(c: Context, mapping: Value, key: Value, default: Value | None = None) -> Value:
+    absent = ir.address_of(ABSENT)
+    found = c.routine("dict_item", mapping.atom, key, absent)
+    return c.either(
+        c.compare("eq", found, absent),
+        lambda: default or Value(ty.NONE),
+        lambda: c.guess(found, guess_at(c, mapping, VALUE)),
+    )
+
+
+@rule(operator.getitem, _is_mapping, ty.Type)
+def item(c: Context, mapping: Value, key: Value) -> Value:
+    need(_is_as_dict(c, mapping, "__getitem__"))
     if mapping.type.cls is Counter and _counts_from_zero(c):
         return c.apply(dict.get, mapping, key, 0)
     if mapping.type.cls is defaultdict:
@@ -47,10 +61,9 @@ def item(c: Context, mapping: Value, key: Value) -> Value | None:
     return c.guess(c.routine("dict_subscript", mapping.atom, key), guess_at(c, mapping, VALUE))
 
 
-@rule(operator.setitem, Collection, ty.Type, ty.Type)
-def assign(c: Context, mapping: Value, key: Value, value: Value) -> Value | None:
-    if not _is_as_dict(c, mapping, "__setitem__"):
-        return None
+@rule(operator.setitem, _is_mapping, ty.Type, ty.Type)
+def assign(c: Context, mapping: Value, key: Value, value: Value) -> Value:
+    need(_is_as_dict(c, mapping, "__setitem__"))
     note(c, mapping, key.type)
     note(c, mapping, value.type, VALUE)
     c.routine("PyDict_SetItem", mapping.atom, key, value)
@@ -71,20 +84,45 @@ def pop_pair(function: object, c: Context, *given: Value, **named: Value) -> Val
 
 @rule.for_each([vars(cls)[name] for cls in (dict, OrderedDict) for name in _ROLES], Collection)
 def view_of(method: MethodDescriptorType, c: Context, mapping: Value) -> Value:
-    return View.of(
-        [mapping, Value(ty.ANY, c.delegate(method, mapping).atom)], _ROLES[method.__name__]
-    )
+    return View.of([mapping, c.delegate(method, mapping).retyped(ty.ANY)], _ROLES[method.__name__])
 
 
-@rule(intrinsics.update_dict, Collection, Collection)
-def update_display(c: Context, target: Value, source: Value) -> Value | None:
-    return c.apply(dict.update, target, source) if source.type.cls is dict else None
+class Entries(ty.Iterator):
+    """A dict, the position in its table, its size at the start, and how many entries are left."""
+
+    roles: tuple[int, ...]
+    site: Hashable
+
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        c.assumptions.refute("stays", Entries, self.site)
+        return ir.address_of(None)
+
+    def advance(self, c: Context, value: Value, exhausted: ir.Block) -> tuple[Value, Value]:
+        mapping, _, size, left = value.parts
+        entry = c.emit("slot", "ptr", detail=16)
+        position = c.routine("next_entry", *value.atoms, entry)
+        c.leave_unless(c.nonzero(position), exhausted)
+        found = [c.borrow(entry, 8 * role, ir.OBJECT) for role in self.roles]
+        items = list(map(c.guess, found, (guess_at(c, mapping, role) for role in self.roles)))
+        after = Value(self, mapping.atom, position, size.atom, c.binary("sub", left.atom, 1))
+        return ty.Tuple.of(items) if len(items) > 1 else items[0], after
 
 
+@rule(intrinsics.iterate, Collection | View, first=True)
+def iterate(c: Context, given: Value) -> Value:
+    """A loop over a dict or one of its views makes no iterator and no pairs."""
+    mapping, roles = collections.looped_over(given)
+    need(HAS_GIL and _is_mapping(mapping.type) and _is_as_dict(c, mapping, "__iter__"))
+    need(c.assumptions.holds("stays", Entries, c.site))
+    size = Value(ty.I64, c.routine(collections.SIZE, mapping.atom))
+    return Entries.of([mapping, Value(ty.I64, ir.word(0)), size, size], roles, c.site)
+
+
+@rule(intrinsics.update_dict, Collection, collections.exactly(dict))
 @rule(dict.update, Collection, Collection | View)
 def update(c: Context, target: Value, source: Value) -> Value:
-    note_contents(c, target, source)
-    if source.type.cls is dict and target.type.cls in MAPPINGS:
+    collections.note_contents(c, target, source)
+    if source.type.cls is dict and _is_mapping(target.type):
         c.routine("PyDict_Update", target.atom, source.atom)
     else:
         c.delegate(dict.update, target, source)
@@ -92,27 +130,22 @@ def update(c: Context, target: Value, source: Value) -> Value:
 
 
 @rule(Counter, ty.Type)
-def counter(c: Context, items: Value) -> Value | None:
-    if not ty.is_lazy(items):
-        return None
+def counter(c: Context, items: Value) -> Value:
+    need(ty.is_lazy(items))
     result = c.apply(Counter)
     c.apply(iterables.count_each, result, items)
     return result
 
 
-@rule(Counter.update, Collection, ty.Type)
-def count_more(c: Context, counts: Value, items: Value) -> Value | None:
+@rule(Counter.update, collections.exactly(Counter), ty.Type)
+def count_more(c: Context, counts: Value, items: Value) -> Value:
     """For all but a mapping, whose values are added, and None."""
-    is_listed = isinstance(items.type, Collection | ty.Tuple) and items.type.cls not in MAPPINGS
-    if not (is_listed or items.type.cls is str or ty.is_lazy(items)):
-        return None
-    return c.apply(iterables.count_each, counts, items) if counts.type.cls is Counter else None
+    is_listed = isinstance(items.type, Collection | ty.Tuple) and not _is_mapping(items.type)
+    need(is_listed or items.type.cls is str or ty.is_lazy(items))
+    return c.apply(iterables.count_each, counts, items)
 
 
-@rule(Counter.most_common, Collection)
-@rule(Counter.most_common, Collection, ty.Type)
+@rule(Counter.most_common, Collection, ty.Type, optional=1)
 def most_common(c: Context, counts: Value, *number: Value) -> Value:
     found = c.delegate(Counter.most_common, counts, *number).atom
-    result = made(c, list, found)
-    note(c, result, _pair_of(c, counts))
-    return c.guess(found, result.type)
+    return c.guess(found, made(c, list, found, _pair_of(c, counts)).type)

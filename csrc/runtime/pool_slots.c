@@ -2,18 +2,31 @@
 #include "runtime.h"
 #include "python/pool/pools.h"
 
+#include <stdatomic.h>
+
 /* Compiled code makes the object for a handle only once that is needed, which may be just after its
- * record was added. So an add first sets one aside. Only builds with a GIL add records here. */
-static Handle *spare;
+ * record was added. So an add first sets one aside. */
+static PyObject *_Atomic spare;
+
+static int reserve_handle(void)
+{
+    if (atomic_load_explicit(&spare, memory_order_relaxed) != NULL) {
+        return 0;
+    }
+    PyObject *made = handle_new(0);
+    if (made == NULL) {
+        return -1;
+    }
+    Py_XDECREF(atomic_exchange(&spare, made));
+    return 0;
+}
 
 static PyObject *box_handle(uint64_t bits)
 {
     PyObject *made = handle_new(bits);
-    if (made == NULL && spare != NULL) {
+    if (made == NULL && (made = atomic_exchange(&spare, NULL)) != NULL) {
         PyErr_Clear();
-        spare->bits = bits;
-        made = (PyObject *)spare;
-        spare = NULL;
+        ((Handle *)made)->bits = bits;
     }
     return made;
 }
@@ -22,8 +35,7 @@ static PyObject *box_handle(uint64_t bits)
 static int add_to_pool(Pool *pool, char *row)
 {
     pk_span value = pk_rows(pool->rows->store->type, row, 1);
-    spare = spare ? spare : (Handle *)handle_new(0);
-    if (spare == NULL || pool_move_in(pool, &value) == 0) {
+    if (reserve_handle() < 0 || pool_move_in(pool, &value) == 0) {
         release_values(&value);
         return -1;
     }
@@ -34,6 +46,7 @@ int export_slots(PyObject *runtime)
 {
     const Export table[] = {
         ROUTINE(box_handle, "i64 -> ref", ALLOCATES | WRITES),
+        ROUTINE(reserve_handle, "-> i32", EDITS),
         ROUTINE(add_to_pool, "ref ptr -> i32", EDITS),
         ROUTINE(pool_remove, "ref i64 -> i32", ANYTHING),
         OFFSET(Handle, bits),

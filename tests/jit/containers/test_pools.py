@@ -215,12 +215,18 @@ def test_writes_through_handles_keep_a_loop_on_one_thread():
     agree(bite, chain(2001))
 
 
-def test_an_add_that_runs_out_of_memory_adds_nothing():
+class Seven:
+    def __index__(self):
+        return 7
+
+
+@pytest.mark.parametrize("seven", [7, Seven()], ids=["inline", "by the core"])
+def test_an_add_that_runs_out_of_memory_adds_nothing(seven):
     from tests.safety.failing import attempt
 
     @packed.jit
     def add(numbers):
-        return numbers.add(7)
+        return numbers.add(seven)
 
     add(Pool[i32]())
     failures = 0

@@ -162,6 +162,7 @@ def add(c: Context, pool: Value, value: Value) -> Value:
     value = from_row(c, info, value) or value
     fill = filler(c, rows_of(pool), value) if is_vector(rows_of(pool).type) else None
     if fill is None:
+        c.routine("reserve_handle")
         return c.expect(c.interpret(_core.Pool.add, pool, value), HANDLE)
     c.routine("add_to_pool", pool.atom, staged(c, info, fill))
     return _handle_at(c, pool, c.binary("sub", _index(c, pool, "length"), 1))

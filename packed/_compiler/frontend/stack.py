@@ -97,6 +97,8 @@ class StackMachine(ABC):
 
     def _merge(self, ways_in: list[tuple[Block, list[Slot]]], can_move: bool) -> list[Slot]:
         """The stack that these blocks agree on, once each has made the moves that it must."""
+        if len(ways_in) == 1:
+            return ways_in[0][1]
         merged: list[Slot] = []
         for slots in zip(*(stack for _, stack in ways_in), strict=True):
             if len(set(slots)) == 1:
@@ -126,7 +128,9 @@ class StackMachine(ABC):
 
     def compute(self, action: Action, *operands: Operand, detail: object = ()) -> str:
         """Emits a statement whose target is a new temporary, and gives that."""
-        self.emit(action, target := self.temporary(), *operands, detail=detail)
+        target = self.temporary()
+        self.makers[target] = statement = Statement(action, target, operands, self.line, detail)
+        self.block.statements.append(statement)
         return target
 
     def result_of(self, function: object, *arguments: Operand) -> str:
@@ -162,7 +166,9 @@ class StackMachine(ABC):
         return operand(self.stack.pop(-depth))
 
     def pop_slots(self, number: int) -> list[Slot]:
-        return [self.stack.pop() for _ in range(number)][::-1]
+        start = len(self.stack) - number
+        slots, self.stack[start:] = self.stack[start:], []
+        return slots
 
     def pop_values(self, number: int) -> list[Operand]:
         return list(map(operand, self.pop_slots(number)))

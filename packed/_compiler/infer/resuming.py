@@ -7,7 +7,7 @@ The code that follows starts from variables that are loaded afresh, so the entry
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from inspect import CO_GENERATOR
 from types import CodeType
 
@@ -15,7 +15,7 @@ from packed._compiler import ir
 from packed._compiler.frontend import graph
 from packed._compiler.frontend.graph import Action, Constant, Operand, Statement, Unsupported
 from packed._compiler.frontend.reader import read
-from packed._compiler.infer import ty
+from packed._compiler.infer import Arguments, Keywords, ty
 from packed._compiler.infer.blocks import Blocks
 from packed._compiler.infer.body import can_fuse
 from packed._compiler.infer.statements import NO_VALUE
@@ -38,7 +38,7 @@ class Resuming(Blocks, frames.Resumer):
         """Those for which the function is to be inferred. None if it has too many instances."""
 
     def _by_compiling(
-        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
+        self, function: Value, arguments: Arguments, keywords: Keywords
     ) -> Value | None:
         found = super()._by_compiling(function, arguments, keywords)
         callee = None if found or self.is_raising else self.callee_of(function)

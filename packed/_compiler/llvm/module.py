@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from packed import _core
 from packed._compiler import ir
-from packed._compiler.frontend.stand_ins import empty_code_at
+from packed._compiler.llvm.stand_ins import empty_code_at
 
 _TYPES = {"f32": "float", "f64": "double", "ref": "ptr"}
 # A symbol's size is unknown, so that LLVM assumes nothing about what lies at it.

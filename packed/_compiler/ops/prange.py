@@ -8,14 +8,24 @@ from __future__ import annotations
 
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.graph import Action, Block, Constant, Line, Operand, Statement
-from packed._compiler.infer import Context, Value, boolean, integer, rule, ty
+from packed._compiler.infer import (
+    Arguments,
+    Context,
+    Keywords,
+    Value,
+    boolean,
+    integer,
+    need,
+    rule,
+    ty,
+)
 from packed._compiler.infer.blocks import Blocks, Fused
 from packed._compiler.infer.body import Body
 from packed._compiler.infer.calls import call_class
@@ -66,11 +76,9 @@ def make_prange(c: Context, *given: Value) -> Value:
 
 
 @rule(call_class)
-def numba_prange(
-    c: Context, cls: type, arguments: Sequence[Value], keywords: Mapping[str, Value]
-) -> Value | None:
-    is_prange = cls.__name__ == "prange" and cls.__module__.startswith("numba.")
-    return make_prange(c, *arguments) if is_prange and not keywords else None
+def numba_prange(c: Context, cls: type, arguments: Arguments, keywords: Keywords) -> Value:
+    need(cls.__name__ == "prange" and cls.__module__.startswith("numba.") and not keywords)
+    return make_prange(c, *arguments)
 
 
 def _loop_over_result(c: Blocks) -> Block | None:

@@ -15,17 +15,7 @@ from typing import NamedTuple
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.graph import Action, Block, Constant, Line, Operand, Statement
-from packed._compiler.infer import (
-    Arguments,
-    Context,
-    Keywords,
-    Value,
-    boolean,
-    integer,
-    need,
-    rule,
-    ty,
-)
+from packed._compiler.infer import Arguments, Context, Keywords, Value, need, rule, ty
 from packed._compiler.infer.blocks import Blocks, Fused
 from packed._compiler.infer.body import Body
 from packed._compiler.infer.calls import call_class
@@ -292,7 +282,7 @@ def _start(c: Context, how: Value, chunk: Value, first: Value) -> Value:
             return number
         if isinstance(number.type, ty.Bool):
             return Value(replace(number.type, always=None), ir.FALSE)
-        return integer(int(is_one))
+        return ty.integer(int(is_one))
 
     return c.either(c.compare("eq", chunk.atom, 0), lambda: first, lambda: c.split(first, neutral))
 
@@ -320,7 +310,7 @@ def _or_nan(c: Context, truth: Value, term: Value) -> Value:
     def tested(number: Value) -> Value:
         if not isinstance(number.type, ty.Float | ty.Single):
             return truth
-        return boolean(c.any_of(truth.atom, c.compare("uno", number.atom, number.atom)))
+        return ty.boolean(c.any_of(truth.atom, c.compare("uno", number.atom, number.atom)))
 
     return c.split(term, tested)
 

@@ -63,6 +63,7 @@ def test_the_verifier_finds(body, fault):
             "x: ref = catch; p: ptr = offset x, 16; decref x; store[DATA] p, 0; unwind",
             "released obj",
         ),
+        ("x: ref = catch; p: ptr = offset x, 16; decref x; zero p, 8; unwind", "released obj"),
         ("branch c, b1, b2; b1:; incref a; jump b2; b2:; return null", "counts differ"),
     ],
 )

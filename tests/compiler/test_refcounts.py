@@ -30,6 +30,14 @@ def test_a_reference_is_released_after_its_last_use():
     )
 
 
+@pytest.mark.parametrize(
+    "access", ["store[DATA] q, 1", "zero q, 8", "copy p, q, 8", "copy q, p, 8"]
+)
+def test_an_object_outlives_the_use_of_an_address_within_it(access):
+    text = counted(f"x: ref = catch; q: ptr = offset x, 16; {access}; unwind")
+    assert text.endswith("keep v3; decref v3; unwind")
+
+
 def test_memory_takes_the_count_of_a_reference_that_dies():
     assert counted("x: ref = catch; q: ptr = give x; r: ptr = give x; unwind") == (
         "v3: ref = catch; incref v3; v4: ptr = give v3; v5: ptr = give v3; unwind"

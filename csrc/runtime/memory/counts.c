@@ -1,7 +1,7 @@
 /* Reference counts, where compiled code does not change them itself.
  *
  * A frame has room to hold MOST_HELD objects, which end at a NULL if there are fewer. They are
- * always among the references that the frame counts lazily (transforms/ownership.py), and each
+ * always among the references that the frame counts lazily (transforms/refcounts.py), and each
  * routine that takes the room is also given all of those that are live. */
 #include "memory.h"
 

@@ -1,12 +1,19 @@
-"""Walks over blocks and functions. None recurses, since a function may be of any length."""
+"""Walks over blocks and functions, and what they show: dominators, loops and usual paths.
+
+None recurses, since a function may be of any length.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from packed._compiler.ir.definitions import step_of
 from packed._compiler.ir.effects import Access
-from packed._compiler.ir.nodes import Atom, Block, Function, Literal, Operation, integer_in
+from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Operation, Variable
 
 Node = TypeVar("Node")
 
@@ -38,11 +45,6 @@ def reachable(starts: Iterable[Node], following: Callable[[Node], Iterable[Node]
     return found
 
 
-def ordinary_blocks(function: Function) -> set[Block]:
-    """Those that can be reached with no error on the way."""
-    return set(postorder(function.entry, lambda block: [edge.block for edge in block.edges]))
-
-
 def predecessors(blocks: list[Block]) -> dict[Block, list[Block]]:
     """With one entry for each edge, those of errors included."""
     found: dict[Block, list[Block]] = {block: [] for block in blocks}
@@ -55,48 +57,12 @@ def predecessors(blocks: list[Block]) -> dict[Block, list[Block]]:
     return found
 
 
-def parameter_inputs(blocks: list[Block]) -> dict[Atom, list[Atom]]:
-    """What each block parameter is given, in the order of the blocks."""
-    found: dict[Atom, list[Atom]] = {each: [] for block in blocks[1:] for each in block.parameters}
-    for block in blocks:
-        for edge in block.edges:
-            if edge.arguments:
-                for parameter, argument in edge.bindings():
-                    found[parameter].append(argument)
-    return found
-
-
 def operations_in(blocks: Iterable[Block]) -> list[Operation]:
     return [operation for block in blocks for operation in block.operations]
 
 
 def written_by(operations: Iterable[Operation]) -> frozenset[Access]:
     return frozenset().union(*[each.written for each in operations])
-
-
-class Derivation(NamedTuple):
-    """An address, as the `offset` operations that lead to it from a base, in that order."""
-
-    base: Atom
-    steps: list[Operation]
-
-    @property
-    def distance(self) -> int:
-        """The sum of the steps that are constants."""
-        return sum(integer_in(step.operands[1]) or 0 for step in self.steps)
-
-
-def derivation(
-    address: Atom, definitions: Mapping[Atom, Operation], *, fixed: bool = False
-) -> Derivation:
-    """Walks back through the `offset` operations, or only through those by a `fixed` distance."""
-    steps = []
-    while (step := definitions.get(address)) and step.opcode == "offset":
-        if fixed and not isinstance(step.operands[1], Literal):
-            break
-        steps.append(step)
-        address = step.operands[0]
-    return Derivation(address, steps[::-1])
 
 
 def reachable_functions(entry: Function) -> list[Function]:
@@ -107,9 +73,207 @@ def reachable_functions(entry: Function) -> list[Function]:
 def recursive_functions(functions: list[Function]) -> set[Function]:
     """At least one of each cycle of calls, given what `reachable_functions` gave."""
     positions = {function: i for i, function in enumerate(functions)}
-    return {
-        callee
-        for function in functions
-        for callee in function.callees()
-        if positions[callee] <= positions[function]
-    }
+    return {to for each in functions for to in each.callees() if positions[to] <= positions[each]}
+
+
+class Dominators:
+    """Which blocks lie on every path to which."""
+
+    def __init__(self, blocks: list[Block]) -> None:
+        # A block has a bit for its start, from which errors leave, and the next one for its end.
+        self._starts = starts = {block: 2 * i for i, block in enumerate(blocks)}
+        self._passed = passed = dict.fromkeys(blocks, -1) | {blocks[0]: 0}  # on every way there
+        is_settled = False
+        while not is_settled:  # which takes one round, unless a cycle has two ways in
+            is_settled = True
+            for block, start in starts.items():
+                begun = passed[block] | 1 << start
+                ways = [(edge.block, begun | 2 << start) for edge in block.edges]
+                ways += [(each.on_error, begun) for each in block.operations if each.on_error]
+                for target, bits in ways:
+                    if starts[target] <= start and passed[target] & ~bits:
+                        is_settled = False
+                    passed[target] &= bits
+
+    def dominates(self, first: Block, second: Block) -> bool:
+        """Whether every path to `second` enters `first`. A block dominates itself."""
+        return first is second or self._passed[second] >> self._starts[first] & 1 != 0
+
+    def completes_before(self, first: Block, second: Block) -> bool:
+        """Whether every path to `second` runs the whole of `first`."""
+        return self._passed[second] >> self._starts[first] & 2 != 0
+
+
+@dataclass(eq=False)
+class Loop:
+    """A natural loop. A cycle that can be entered at two places is not one."""
+
+    header: Block
+    blocks: dict[Block, None]  # in reverse postorder
+    latches: list[Block]  # those that lead back to the header
+    is_innermost: bool
+
+    @property
+    def poll(self) -> Operation | None:
+        """The one that its header starts with."""
+        first = self.header.operations[0]
+        return first if first.opcode == "poll" else None
+
+    @property
+    def catches(self) -> bool:
+        """Whether it goes on after an error, whose raising may have changed anything."""
+        return any(each.on_error in self.blocks for each in self.operations())
+
+    def operations(self) -> list[Operation]:
+        return operations_in(self.blocks)
+
+    def back_edges(self) -> list[Edge]:
+        return [edge for block in self.latches for edge in block.edges if edge.block is self.header]
+
+    def variables(self) -> set[Atom]:
+        """Those that are defined within it."""
+        return {each for block in self.blocks for each in block.defined()}
+
+
+class Counter(NamedTuple):
+    """A parameter of a header, which goes up by one, and ends the loop once it reaches `limit`."""
+
+    variable: Variable
+    starts: list[Atom]  # one for each way in
+    limit: Atom
+    test: Operation  # by "slt" or "ult"
+
+
+class Flow:
+    """The analyses of one function's control flow, each made when it is first wanted."""
+
+    def __init__(self, function: Function) -> None:
+        self.blocks = function.blocks()
+
+    @cached_property
+    def predecessors(self) -> dict[Block, list[Block]]:
+        return predecessors(self.blocks)
+
+    @cached_property
+    def incoming(self) -> dict[Block, dict[Edge, Block]]:
+        """The edges into each block, each with the block that it leaves. Errors have no edges."""
+        found: dict[Block, dict[Edge, Block]] = {block: {} for block in self.blocks}
+        for block in self.blocks:
+            for edge in block.edges:
+                found[edge.block][edge] = block
+        return found
+
+    @cached_property
+    def users(self) -> dict[Atom, dict[Operation | Edge, Block]]:
+        """The operations and edges that use any atom, each with its block."""
+        found = defaultdict[Atom, dict[Operation | Edge, Block]](dict)
+        for block in self.blocks:
+            for operation in block.operations:
+                for atom in operation.operands:
+                    found[atom][operation] = block
+            for edge in block.edges:
+                for atom in edge.arguments:
+                    found[atom][edge] = block
+        return found
+
+    @cached_property
+    def dominators(self) -> Dominators:
+        return Dominators(self.blocks)
+
+    @cached_property
+    def definitions(self) -> dict[Atom, Operation]:
+        return {result: each for each in operations_in(self.blocks) for result in each.results}
+
+    @cached_property
+    def inputs(self) -> dict[Atom, list[Atom]]:
+        """What each block parameter is given, in the order of the blocks."""
+        found: dict[Atom, list[Atom]] = {p: [] for each in self.blocks[1:] for p in each.parameters}
+        for block in self.blocks:
+            for edge in block.edges:
+                if edge.arguments:
+                    for parameter, argument in edge.bindings():
+                        found[parameter].append(argument)
+        return found
+
+    @cached_property
+    def takers(self) -> dict[Atom, list[Atom]]:
+        """The block parameters that any atom is given to."""
+        found = defaultdict[Atom, list[Atom]](list)
+        for parameter, arguments in self.inputs.items():
+            for argument in arguments:
+                found[argument].append(parameter)
+        return found
+
+    @cached_property
+    def returning(self) -> set[Block]:
+        """The blocks that may lead to a `return`, or that loop. The others are bound to raise."""
+        ends = [block for block in self.blocks if block.terminator.opcode == "return"]
+        return set(reachable([*ends, *self.loops], self.predecessors.__getitem__))
+
+    @cached_property
+    def usual(self) -> set[Block]:
+        """The blocks that can be reached with no error and no unlikely turn, and may return."""
+        innermost = {block: loop for loop in reversed(self.loops.values()) for block in loop.blocks}
+
+        def following(block: Block) -> list[Block]:
+            likelier, targets = block.terminator.detail, [edge.block for edge in block.edges]
+            # Leaving a loop is unlikely on each pass, but it does happen.
+            if isinstance(likelier, bool) and (
+                block not in innermost or targets[bool(likelier)] in innermost[block].blocks
+            ):
+                del targets[bool(likelier)]
+            return [target for target in targets if target in self.returning]
+
+        return set(reachable(self.blocks[:1], following))
+
+    @cached_property
+    def loops(self) -> dict[Block, Loop]:
+        """By header. A loop comes before those around it."""
+        positions = {block: i for i, block in enumerate(self.blocks)}
+        found: dict[Block, Loop] = {}
+        for header in reversed(self.blocks):
+            # Predecessors come in the order of the blocks, so any latch is at the end.
+            sources = self.predecessors[header]
+            if not sources or positions[sources[-1]] < positions[header]:
+                continue
+            later = (each for each in sources if positions[each] >= positions[header])
+            latches = [b for b in dict.fromkeys(later) if self.dominators.dominates(header, b)]
+            if latches:
+                members = self._leading_to(latches, header)
+                blocks = dict.fromkeys(sorted(members, key=positions.__getitem__))
+                found[header] = Loop(header, blocks, latches, found.keys().isdisjoint(members))
+        return found
+
+    def _leading_to(self, latches: list[Block], header: Block) -> list[Block]:
+        return reachable(latches, lambda block: () if block is header else self.predecessors[block])
+
+    def block_of(self, operation: Operation) -> Block:
+        return next(block for block in self.blocks if operation in block.operations)
+
+    def test_of(self, block: Block) -> Operation | None:
+        """What makes the condition, if the block ends in a branch."""
+        last = block.terminator
+        return self.definitions.get(last.operands[0]) if last.opcode == "branch" else None
+
+    def entries(self, loop: Loop) -> list[Edge]:
+        """The edges into the loop from outside. There are none if an error leads to its header."""
+        sources = self.predecessors[loop.header]
+        ways = {e: block for block in sources for e in block.edges if e.block is loop.header}
+        is_plain = len(ways) == len(sources)
+        return [edge for edge, block in ways.items() if block not in loop.blocks and is_plain]
+
+    def counter(self, loop: Loop) -> Counter | None:
+        header, entries = loop.header, self.entries(loop)
+        match self.test_of(header):
+            case Operation("icmp", _, (Variable() as variable, limit), "slt" | "ult") as test if (
+                entries and variable in header.parameters
+            ):
+                at = header.parameters.index(variable)
+                nexts = (edge.arguments[at] for edge in loop.back_edges())
+                steps = {step_of(each, variable, self.definitions) for each in nexts}
+                if steps == {1} and header.edges[1].block not in loop.blocks:
+                    return Counter(variable, [edge.arguments[at] for edge in entries], limit, test)
+        return None
+
+    def runs_each_pass(self, block: Block, loop: Loop) -> bool:
+        return all(self.dominators.dominates(block, latch) for latch in loop.latches)

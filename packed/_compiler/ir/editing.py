@@ -21,10 +21,6 @@ def cut_at(block: Block, operation: Operation, parameters: Iterable[Variable] = 
     return block.cut_at(operation, parameters)
 
 
-def traces_of(unwind: Operation) -> list[Operation]:
-    return [Operation("trace", (), (), place) for place in unwind.places]
-
-
 def renamed(atoms: Sequence[Atom], names: Mapping[Atom, Atom]) -> tuple[Atom, ...]:
     return tuple(map(names.get, atoms, atoms))
 
@@ -53,9 +49,8 @@ def copy_blocks(blocks: list[Block], names: dict[Atom, Atom]) -> dict[Block, Blo
         for each in block.operations:
             handler = each.on_error and copies.get(each.on_error, each.on_error)
             results = tuple(fresh(each.results, names))
-            copy.operations.append(
-                Operation(each.opcode, results, each.operands, each.detail, handler, each.place)
-            )
+            twin = Operation(each.opcode, results, each.operands, each.detail, handler, each.place)
+            copy.operations.append(twin)
         copy.edges = [Edge(copies.get(e.block, e.block), e.arguments) for e in block.edges]
     rename_uses(copies.values(), names)
     return copies

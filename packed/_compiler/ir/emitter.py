@@ -5,22 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from functools import partial, reduce
 
-from packed._compiler.ir import kinds
+from packed._compiler.ir import kinds, nodes
 from packed._compiler.ir.effects import Access, Effect, Routine
 from packed._compiler.ir.kinds import Kind, with_element
-from packed._compiler.ir.nodes import (
-    NO_OBJECT,
-    NULL,
-    Atom,
-    Block,
-    Edge,
-    Literal,
-    Operation,
-    Variable,
-    from_runtime,
-    identity,
-    word,
-)
+from packed._compiler.ir.nodes import Atom, Block, Edge, Literal, Operation, Variable
 
 
 def unwinding() -> Block:
@@ -89,16 +77,15 @@ class Emitter:
         bits, old_bits = int(kind[1:]), int(integer.kind[1:])
         if isinstance(integer, Literal) and signed:
             return Literal(kind, kinds.signed(int(integer.value), kind))
-        return self.emit(
-            "trunc" if bits < old_bits else "sext" if signed else "zext", kind, integer
-        )
+        opcode = "trunc" if bits < old_bits else "sext" if signed else "zext"
+        return self.emit(opcode, kind, integer)
 
     def offset(self, base: Atom, by: Atom | int | str) -> Atom:
         """A str is the name of an offset in the C runtime, such as "pk_store.length"."""
-        by = from_runtime(by) if isinstance(by, str) else by
+        by = nodes.from_runtime(by) if isinstance(by, str) else by
         if by == 0 and base.kind == "ptr":
             return base
-        return self.emit("offset", "ptr", base, word(by) if isinstance(by, int) else by)
+        return self.emit("offset", "ptr", base, nodes.word(by) if isinstance(by, int) else by)
 
     def element(self, base: Atom, index: Atom, size: int) -> Atom:
         return self.offset(base, self.binary("mul", index, size, "nsw"))
@@ -112,7 +99,7 @@ class Emitter:
     def routine(self, routine: Routine | str, *given: Atom | int) -> Atom:
         """Calls C, with null for references left off the end. With no result, it gives NULL."""
         routine = Routine.named(routine) if isinstance(routine, str) else routine
-        padded = (*given, *[NO_OBJECT] * (len(routine.parameters) - len(given)))
+        padded = (*given, *[nodes.NO_OBJECT] * (len(routine.parameters) - len(given)))
         arguments = [
             Literal(kind, each) if isinstance(each, int) else each
             for kind, each in zip(routine.parameters, padded, strict=True)
@@ -123,7 +110,7 @@ class Emitter:
         if routine.result:
             return self.emit("routine", routine.result, *arguments, detail=routine)
         self.do("routine", *arguments, detail=routine)
-        return NULL
+        return nodes.NULL
 
     def jump(self, block: Block, *arguments: Atom) -> None:
         self.do("jump")
@@ -151,7 +138,7 @@ class Appender(Emitter):
         self._made: dict[Hashable, Variable] = {}
 
     def emit(self, opcode: str, kind: Kind, *operands: Atom, detail: object = None) -> Variable:
-        key = opcode, kind, detail, *map(identity, operands)
+        key = opcode, kind, detail, *map(nodes.identity, operands)
         if key not in self._made:
             self._made[key] = super().emit(opcode, kind, *operands, detail=detail)
         return self._made[key]

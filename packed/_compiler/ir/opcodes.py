@@ -88,9 +88,7 @@ _ROWS = {
     "poll": Opcode("(address (i32 | i64 | ptr))* ->", Effect.ANY),
     "signalled": Opcode("-> i1", Effect.READS),  # whether a poll would do anything
     "check_stack": Opcode("->", Effect.FAILS),  # raises RecursionError near the stack's end
-    "trace": Opcode(
-        "->", Effect.NEEDS_GIL, "Place"
-    ),  # adds to the traceback of what is being raised
+    "trace": Opcode("->", Effect.NEEDS_GIL, "Place"),  # adds to the exception's traceback
     "catch": Opcode("-> ref", Effect.NEEDS_GIL),  # takes the exception that is set
     "throw": Opcode("ref ->", Effect.NEEDS_GIL),  # an exception, which becomes the one that is set
     # Batches have vectors, of kinds such as "f32x8", which the operations on numbers also take.

@@ -4,23 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from packed._compiler.ir.effects import Access, Routine
-from packed._compiler.ir.nodes import (
-    Atom,
-    Block,
-    Edge,
-    Function,
-    Literal,
-    ObjectAddress,
-    Operation,
-    Place,
-    Symbol,
-    Variable,
-)
+from packed._compiler import ir
 
 
-def show(function: Function) -> str:
-    return _Printer(function).text()
+def show(function: ir.Function) -> str:
+    labels = {block: f"b{i}" for i, block in enumerate(function.blocks())}
+    names: dict[ir.Variable, str] = {}
+
+    def named(item: ir.Atom | ir.Edge) -> str:
+        match item:
+            case ir.Edge(block, arguments):
+                return labels[block] + (f"({', '.join(map(named, arguments))})" * bool(arguments))
+            case ir.Literal(kind, value):
+                return "null" if kind in ("ptr", "ref") else repr(value)
+            case ir.ObjectAddress(_, found):
+                return f"&{_describe_object(found)}"
+            case ir.Symbol(name):
+                return f"@{name}"
+        return names.setdefault(item, f"v{len(names)}")
+
+    def defined(variables: Iterable[ir.Variable]) -> str:
+        return ", ".join(f"{named(variable)}: {variable.kind}" for variable in variables)
+
+    lines = [f"function {function.name} -> ({', '.join(function.results)})"]
+    for block, label in labels.items():
+        lines.append(f"{label}({defined(block.parameters)}):" if block.parameters else f"{label}:")
+        for each in block.operations:
+            words = [f"{defined(each.results)} ="] if each.results else []
+            detail, edges = _describe_detail(each.detail), block.edges * (each is block.terminator)
+            words.append(f"{each.opcode}[{detail}]" if detail else each.opcode)
+            words.append(", ".join([*map(named, each.operands), *map(named, edges)]))
+            words.append(f"else {labels[each.on_error]}" if each.on_error else "")
+            lines.append("    " + " ".join(filter(None, words)))
+    return "\n".join(lines) + "\n"
 
 
 def _describe_object(value: object) -> str:
@@ -34,56 +50,14 @@ def _describe_object(value: object) -> str:
 
 def _describe_detail(detail: object) -> str:
     match detail:
-        case Function() | Routine():
+        case ir.Function() | ir.Routine():
             return detail.name
-        case Access(region, lane, bounds):
+        case ir.Access(region, lane, bounds):
             return " ".join(str(part) for part in (region.name, lane, bounds) if part)
-        case Place(code, line):
+        case ir.Place(code, line):
             return f"{code.co_name}:{line}"
         case frozenset():
             return " ".join(sorted(detail))
         case tuple():
             return " ".join(_describe_detail(part) for part in detail if part)
     return "" if detail is None else str(detail)
-
-
-class _Printer:
-    def __init__(self, function: Function) -> None:
-        self.function = function
-        self.labels = {block: f"b{i}" for i, block in enumerate(function.blocks())}
-        self.names: dict[Variable, str] = {}
-
-    def text(self) -> str:
-        lines = [f"function {self.function.name} -> ({', '.join(self.function.results)})"]
-        for block, label in self.labels.items():
-            parameters = f"({self.definitions(block.parameters)})" if block.parameters else ""
-            lines.append(f"{label}{parameters}:")
-            lines += [f"    {self.operation(each, block)}" for each in block.operations]
-        return "\n".join(lines) + "\n"
-
-    def operation(self, operation: Operation, block: Block) -> str:
-        words = [f"{self.definitions(operation.results)} ="] if operation.results else []
-        detail = _describe_detail(operation.detail)
-        words.append(f"{operation.opcode}[{detail}]" if detail else operation.opcode)
-        edges = block.edges if operation is block.operations[-1] else []
-        words.append(", ".join([*map(self.atom, operation.operands), *map(self.edge, edges)]))
-        if operation.on_error:
-            words.append(f"else {self.labels[operation.on_error]}")
-        return " ".join(filter(None, words))
-
-    def edge(self, edge: Edge) -> str:
-        arguments = ", ".join(map(self.atom, edge.arguments))
-        return self.labels[edge.block] + (f"({arguments})" if arguments else "")
-
-    def definitions(self, variables: Iterable[Variable]) -> str:
-        return ", ".join(f"{self.atom(variable)}: {variable.kind}" for variable in variables)
-
-    def atom(self, atom: Atom) -> str:
-        match atom:
-            case Literal(kind, value):
-                return "null" if kind in ("ptr", "ref") else repr(value)
-            case ObjectAddress(_, found):
-                return f"&{_describe_object(found)}"
-            case Symbol(name):
-                return f"@{name}"
-        return self.names.setdefault(atom, f"v{len(self.names)}")

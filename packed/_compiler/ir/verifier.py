@@ -50,15 +50,12 @@ def _kinds(atoms: Iterable[Atom]) -> str:
 
 def _verify_block(block: Block, function: Function) -> None:
     _require(block.operations, "a block is empty")
-    last = block.operations[-1]
+    last, edges = block.terminator, len(block.edges)
     for operation in block.operations:
         if (operation.opcode in TERMINATORS) != (operation is last):
             raise InvalidIR(f"{operation.opcode} is misplaced: a block ends in its one terminator")
         _verify_operation(operation, function)
-    _require(
-        len(block.edges) == _EDGE_COUNTS.get(last.opcode, 0),
-        f"{last.opcode} has {len(block.edges)} edges",
-    )
+    _require(edges == _EDGE_COUNTS.get(last.opcode, 0), f"{last.opcode} has {edges} edges")
     _require(function.entry not in block.successors(), "an edge leads to the entry")
     for edge in block.edges:
         given, wanted = _kinds(edge.arguments), _kinds(edge.block.parameters)
@@ -71,9 +68,9 @@ def _verify_addresses(block: Block) -> None:
     dangling: set[Atom] = set()
     for each in block.operations:
         if each.opcode == "offset":
-            within[each.results[0]] = within.get(each.operands[0], each.operands[0])
+            within[each.result] = within.get(each.operands[0], each.operands[0])
             if each.operands[0] in dangling:
-                dangling.add(each.results[0])
+                dangling.add(each.result)
         elif each.opcode == "decref":
             dangling.update(at for at, holder in within.items() if holder is each.operands[0])
         elif not dangling.isdisjoint(each.addresses):
@@ -81,16 +78,13 @@ def _verify_addresses(block: Block) -> None:
 
 
 def _verify_operation(operation: Operation, function: Function) -> None:
-    opcode = operation.opcode
+    opcode, detail = operation.opcode, operation.detail
     _require(opcode in OPCODES, f"{opcode} is no opcode")
-    _require(
-        OPCODES[opcode].detail in ("", type(operation.detail).__name__), f"{opcode} lacks a detail"
-    )
+    _require(OPCODES[opcode].detail in ("", type(detail).__name__), f"{opcode} lacks a detail")
     operands, results = _kinds(operation.operands), _kinds(operation.results)
     fits = _fits(opcode, _signature(operation, function), operands, results)
-    if fits and opcode == "check" and isinstance(operation.detail, Routine):
-        wanted = f"{_parameters(operation.detail)} ->"
-        fits = _fits(opcode, wanted, _kinds(operation.operands[2:]), "")
+    if fits and opcode == "check" and isinstance(detail, Routine):
+        fits = _fits(opcode, f"{_parameters(detail)} ->", _kinds(operation.operands[2:]), "")
     if not fits:
         raise InvalidIR(f"{opcode} cannot take ({operands}) and give ({results})")
     can_fail = Effect.FAILS in operation.effects
@@ -201,9 +195,7 @@ def _verify_counts(blocks: list[Block], uncounted: set[Variable]) -> None:
                 _require(not +held, f"{operation.opcode} leaks a reference")
         for edge in block.edges:
             passed = held.copy()
-            owners = {
-                to: a for to, a in edge.bindings() if to.kind == "ref" and to not in uncounted
-            }
+            owners = {p: a for p, a in edge.bindings() if p.kind == "ref" and p not in uncounted}
             spend(passed, owners.values())
             passed.update(owners.keys())
             counted.update(owners)

@@ -7,9 +7,6 @@ in the one arm of the comparison that uses it.
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping
-
 from packed._compiler import ir
 
 _MOST_STEPS = 16
@@ -20,30 +17,18 @@ _UP, _DOWN = ir.Literal("f64", 2.0**520), ir.Literal("f64", 2.0**-564)
 _SIGN_TESTS = ("olt", "ult", "oge", "uge")
 
 Steps = dict[ir.Operation, None]  # each comes after those that it uses
-Use = tuple[ir.Block, ir.Operation | ir.Edge]
 
 
 def defer_squares(function: ir.Function) -> None:
     if not any(each.opcode == "square" for each in function.operations()):
         return
-    flow = ir.Flow(function)
-    uses: dict[ir.Atom, list[Use]] = defaultdict(list)
-    for block in flow.blocks:
-        for operation in block.operations:
-            for atom in operation.operands:
-                uses[atom].append((block, operation))
-        for edge in block.edges:
-            for atom in edge.arguments:
-                uses[atom].append((block, edge))
-    chosen, taken = [], set[ir.Operation]()
+    flow, chosen, taken = ir.Flow(function), list[_Plan](), set[ir.Operation]()
     for block in flow.blocks:
         for test in (o for o in block.operations if o.opcode == "fcmp" and not _tests_sign(o)):
-            left, right = (_steps_to_side(each, flow.definitions) for each in test.operands)
+            left, right = (_steps_to_side(each, flow) for each in test.operands)
             for steps in filter(None, (left | right, left, right)):
-                if (
-                    taken.isdisjoint(steps)
-                    and (plan := _Plan(block, test, steps, uses, flow)).is_possible
-                ):
+                plan = _Plan(block, test, steps, flow)
+                if plan.is_possible and taken.isdisjoint(steps):
                     taken.update(steps)
                     chosen.append(plan)
                     break
@@ -54,27 +39,25 @@ def defer_squares(function: ir.Function) -> None:
         plan.approximate()
 
 
-def _tests_sign(operation: ir.Operation) -> bool:
-    match operation:
+def _tests_sign(user: ir.Operation | ir.Edge) -> bool:
+    match user:
         case ir.Operation("fcmp", _, (_, ir.Literal(_, 0.0)), predicate):
             return predicate in _SIGN_TESTS
     return False
 
 
-def _steps_to_side(atom: ir.Atom, definitions: Mapping[ir.Atom, ir.Operation]) -> Steps:
+def _steps_to_side(atom: ir.Atom, flow: ir.Flow) -> Steps:
     """There are none unless it is a sum with a square in it, or the root of one."""
     root: Steps = {}
-    if (last := definitions.get(atom)) and last.detail == ("sqrt", None):
+    if (last := flow.definitions.get(atom)) and last.detail == ("sqrt", None):
         root, atom = {last: None}, last.operands[0]
-    steps = _steps_to(atom, definitions, _MOST_STEPS) or {}
+    steps = _steps_to(atom, flow, _MOST_STEPS) or {}
     return steps | root if any(each.opcode == "square" for each in steps) else {}
 
 
-def _steps_to(
-    atom: ir.Atom, definitions: Mapping[ir.Atom, ir.Operation], room: int
-) -> Steps | None:
+def _steps_to(atom: ir.Atom, flow: ir.Flow, room: int) -> Steps | None:
     """How it is summed from squares. None if a term may be negative."""
-    match definitions.get(atom):
+    match flow.definitions.get(atom):
         case ir.Operation("square") as step:
             return {step: None}
         case ir.Operation("fmul", _, (first, second)) if first is second:
@@ -82,7 +65,7 @@ def _steps_to(
         case ir.Operation("fadd", _, _, None) as step if room:
             found: Steps = {}
             for operand in step.operands:
-                more = _steps_to(operand, definitions, max(room - len(found) - 1, 0))
+                more = _steps_to(operand, flow, max(room - len(found) - 1, 0))
                 if more is None:
                     return None
                 found |= more
@@ -90,38 +73,20 @@ def _steps_to(
     return {} if isinstance(atom, ir.Literal) and atom.value >= 0 else None
 
 
-def _copies(steps: Steps, names: dict[ir.Atom, ir.Atom]) -> list[ir.Operation]:
-    copies = []
-    for each in steps:
-        result = ir.Variable("f64")
-        copies.append(
-            ir.Operation(each.opcode, (result,), ir.renamed(each.operands, names), each.detail)
-        )
-        names[each.results[0]] = result
-    return copies
-
-
 class _Plan:
     """The steps become approximate where they are, so each other use needs a copy of them."""
 
-    def __init__(
-        self,
-        block: ir.Block,
-        test: ir.Operation,
-        steps: Steps,
-        uses: dict[ir.Atom, list[Use]],
-        flow: ir.Flow,
-    ) -> None:
+    def __init__(self, block: ir.Block, test: ir.Operation, steps: Steps, flow: ir.Flow) -> None:
         self.block, self.test, self.steps = block, test, steps
         others = [
             (where, user)
             for step in steps
-            for where, user in uses[step.results[0]]
-            if isinstance(user, ir.Edge) or not (user in steps or user is test or _tests_sign(user))
+            for user, where in flow.users[step.result].items()
+            if not (user in steps or user is test or _tests_sign(user))
         ]
         self.arm: ir.Edge | None = None
         self.users = list(dict.fromkeys(where for where, _ in others if where is not block))
-        for edge in block.edges if others and block.operations[-1].operands == test.results else ():
+        for edge in block.edges if others and block.terminator.operands == test.results else ():
             is_own = len(flow.predecessors[edge.block]) == 1
             if all(
                 user is edge or (is_own and flow.dominators.dominates(edge.block, where))
@@ -130,26 +95,29 @@ class _Plan:
                 self.arm = edge
         self.is_possible = not others or self.arm is not None
 
+    def copy_of_steps(self) -> tuple[ir.Block, dict[ir.Atom, ir.Atom]]:
+        names: dict[ir.Atom, ir.Atom] = {}
+        (copy,) = ir.copy_blocks([ir.Block([], list(self.steps))], names).values()
+        return copy, names
+
     def copy_into_arm(self) -> None:
-        if arm := self.arm:
-            names: dict[ir.Atom, ir.Atom] = {}
-            copies = _copies(self.steps, names)
+        if self.arm:
+            copy, names = self.copy_of_steps()
             ir.rename_uses(self.users, names)
-            arm.arguments = ir.renamed(arm.arguments, names)
-            ir.insert_on(arm, copies)
+            self.arm.arguments = ir.renamed(self.arm.arguments, names)
+            self.arm.insert(copy.operations)
 
     def approximate(self) -> None:
         """Splits the block at the test."""
-        block, test, names = self.block, self.test, dict[ir.Atom, ir.Atom]()
-        after, predicate = ir.cut_at(block, test, test.results), str(test.detail)
-        exact = ir.Emitter(ir.Block([], _copies(self.steps, names)))
+        test, (copy, names) = self.test, self.copy_of_steps()
+        after, predicate = self.block.cut_at(test, test.results), str(test.detail)
+        exact, code = ir.Emitter(copy), ir.Emitter(self.block)
         exact.jump(after, exact.compare(predicate, *ir.renamed(test.operands, names)))
         for each in self.steps:
             if each.opcode == "square":
                 each.opcode, each.operands = "fmul", each.operands * 2
-        code = ir.Emitter(block)
         gap = code.math("fabs", code.binary("fsub", *test.operands))
         size = next(each for each in test.operands if each in names)
         margin = code.math("fmuladd", code.binary("fmul", size, _UP), _DOWN, _FLOOR)
         clear = ir.Edge(after, (code.compare(predicate, *test.operands),))
-        code.end(code.compare("ogt", gap, margin), clear, ir.Edge(exact.block), True)
+        code.end(code.compare("ogt", gap, margin), clear, ir.Edge(copy), True)

@@ -1,4 +1,4 @@
-"""What calls and loops may do, from the operations within them."""
+"""What a call of a function may do, from the operations within it."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def infer_effects(function: ir.Function) -> None:
             elif operation.opcode != "check" and function.uncounted & set(operation.operands):
                 # Raising runs Python, so the caller must hold on to what is used meanwhile.
                 effects |= ir.Effect.RUNS_PYTHON
-    if any(block.operations[-1].opcode == "unwind" for block in flow.blocks):
+    if any(block.terminator.opcode == "unwind" for block in flow.blocks):
         effects |= ir.Effect.FAILS
     function.effects = effects
 

@@ -7,14 +7,11 @@ from collections.abc import Callable
 
 from packed._compiler import ir
 
-_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-}
+# What each does to unbounded integers.
+EXACT: dict[str, Callable[[int, int], int]] = {"smin": min, "smax": max}
+EXACT |= {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+EXACT |= {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
+EXACT |= {"shl": operator.lshift, "ashr": operator.rshift, "lshr": operator.rshift}
 _SHIFTS = ("shl", "ashr", "lshr")
 _IDENTITIES = {"add": 0, "sub": 0, "mul": 1, "and": -1, "or": 0, "xor": 0, "offset": 0}
 _IDENTITIES |= dict.fromkeys(_SHIFTS, 0)
@@ -33,7 +30,7 @@ def compare(predicate: str, left: int, right: int) -> bool:
 
 def fold(operation: ir.Operation, operands: tuple[ir.Atom, ...]) -> ir.Atom | None:
     """An atom with the value of the result, were these the operands."""
-    opcode, kind = operation.opcode, operation.results[0].kind
+    opcode, kind = operation.opcode, operation.result.kind
     if opcode == "select":
         condition, yes, no = operands
         if isinstance(condition, ir.Literal):
@@ -46,7 +43,7 @@ def fold(operation: ir.Operation, operands: tuple[ir.Atom, ...]) -> ir.Atom | No
     if opcode.endswith("_overflows"):
         left, right = map(ir.integer_in, operands)
         if left is not None and right is not None:
-            exact = _ARITHMETIC[opcode[:3]](left, right)
+            exact = EXACT[opcode[:3]](left, right)
             return literal("i1", exact != ir.signed(exact, operands[0].kind))
     return _fold_arithmetic(opcode, kind, *operands) if opcode in _IDENTITIES else None
 
@@ -65,12 +62,10 @@ def _fold_arithmetic(opcode: str, kind: str, first: ir.Atom, second: ir.Atom) ->
         return first
     if right == _ABSORBING.get(opcode):
         return second
-    if left is not None and opcode in _ARITHMETIC:
-        return literal(kind, _ARITHMETIC[opcode](left, right))
-    if left is not None and opcode in _SHIFTS and 0 <= right < ir.width_of(kind):
-        left = _unsigned(left, first) if opcode == "lshr" else left
-        return literal(kind, left << right if opcode == "shl" else left >> right)
-    return None
+    is_too_far = opcode in _SHIFTS and not 0 <= right < ir.width_of(kind)
+    if left is None or opcode not in EXACT or is_too_far:
+        return None
+    return literal(kind, EXACT[opcode](_unsigned(left, first) if opcode == "lshr" else left, right))
 
 
 def _fold_comparison(predicate: str, first: ir.Atom, second: ir.Atom) -> ir.Atom | None:
@@ -79,8 +74,8 @@ def _fold_comparison(predicate: str, first: ir.Atom, second: ir.Atom) -> ir.Atom
     left, right = _constant(first), _constant(second)
     if left is None or right is None:
         return None
-    if first.kind[0] != "i":  # the order of addresses differs from run to run
-        return literal("i1", compare(predicate, left, right)) if predicate in ("eq", "ne") else None
+    if first.kind[0] != "i" and predicate not in ("eq", "ne"):
+        return None  # the order of addresses differs from run to run
     if predicate[0] == "u":
         left, right = _unsigned(left, first), _unsigned(right, first)
     return literal("i1", compare(predicate, left, right))

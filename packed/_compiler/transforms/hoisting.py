@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from packed._compiler import ir
-from packed._compiler.transforms.effects import written_by_all
+from packed._compiler.transforms.polls import set_poll_aside
 
 
 def hoist_loads(function: ir.Function) -> None:
@@ -22,7 +22,7 @@ def hoist_loads(function: ir.Function) -> None:
             if each.opcode == "load" and each.access.region is ir.Region.SHAPE:
                 readers[_base_of(each, flow)].append(block)
     loops = [loop for loop in flow.loops.values() if loop.is_innermost and flow.entries(loop)]
-    plans = [(loop, flow.entries(loop), _choose(loop, flow, readers)) for loop in loops]
+    plans = [(it, flow.entries(it), _choose(it, flow, readers)) for it in loops if not it.catches]
     for loop, entries, chosen in plans:
         if any(each.opcode == "load" for each in chosen):
             _move(function, loop, entries, chosen)
@@ -35,77 +35,53 @@ def _base_of(load: ir.Operation, flow: ir.Flow) -> ir.Atom:
     return load.operands[0]
 
 
-def _leading_poll(loop: ir.Loop) -> ir.Operation | None:
-    poll = loop.header.operations[0]
-    return poll if poll.opcode == "poll" else None
-
-
 def _choose(
     loop: ir.Loop, flow: ir.Flow, readers: dict[ir.Atom, list[ir.Block]]
 ) -> list[ir.Operation]:
     """A load is safe if nothing comes before it, or if that same header is sure to be read."""
-    poll, varying = _leading_poll(loop), loop.variables()
+    poll, varying = loop.poll, loop.variables()
     operations = [each for each in loop.operations() if each is not poll]
-    if any(each.on_error in loop.blocks for each in loop.operations()):
-        return []
-    written = written_by_all(operations)
-    chosen: list[ir.Operation] = []
-    bases: set[ir.Atom] = set()
+    written, chosen, bases = ir.written_by(operations), list[ir.Operation](), set[ir.Atom]()
     is_certain = True
 
-    def is_safe(load: ir.Operation) -> bool:
-        base = _base_of(load, flow)
-        if not is_certain and base not in bases:
-            before = (flow.dominators.completes_before(b, loop.header) for b in readers[base][:8])
-            if load.access.region is not ir.Region.SHAPE or not any(before):
-                return False
-        if load.access.region is ir.Region.SHAPE:
+    def can_move(load: ir.Operation) -> bool:
+        base, region = _base_of(load, flow), load.access.region
+        if region not in (ir.Region.FIXED, ir.Region.SHAPE) or ir.may_overlap(load.access, written):
+            return False
+        before = (flow.dominators.completes_before(b, loop.header) for b in readers[base][:8])
+        if region is ir.Region.SHAPE and (is_certain or any(before)):
             bases.add(base)
-        return True
+        return is_certain or base in bases
 
-    for block in loop.blocks:
-        for each in block.operations:
-            is_invariant = varying.isdisjoint(each.operands)
-            if each.opcode == "branch" and is_invariant:  # which may test what a value is
-                return chosen
-            if each.opcode == "load":
-                access = each.access
-                is_invariant &= access.region in (ir.Region.FIXED, ir.Region.SHAPE)
-                is_invariant = (
-                    is_invariant and not ir.may_overlap(access, written) and is_safe(each)
-                )
-            if is_invariant and each.opcode in ("load", "offset"):
+    for each in operations:
+        if varying.isdisjoint(each.operands):
+            if each.opcode == "branch":  # which may test what a value is
+                break
+            if each.opcode == "offset" or (each.opcode == "load" and can_move(each)):
                 chosen.append(each)
-                varying.difference_update(each.results)
-            is_certain &= each is poll or not (each.on_error or each.opcode == "branch")
+                varying.remove(each.result)
+        is_certain &= not (each.on_error or each.opcode == "branch")
     return chosen
 
 
 def _move(
     function: ir.Function, loop: ir.Loop, entries: list[ir.Edge], chosen: list[ir.Operation]
 ) -> None:
-    header, poll, moved = loop.header, _leading_poll(loop), set(chosen)
+    header, has_poll, moved = loop.header, loop.poll is not None, set(chosen)
     for block in loop.blocks:
-        block.operations = [each for each in block.operations if each not in moved]
+        block.discard(moved)
     outer = ir.jumping_to(ir.Edge(header), chosen)
     outer.parameters = ir.parameters_like(header, function)
     for edge in entries:
         edge.block = outer
-    if poll:
+    if has_poll:
         # A thread may find the signal still there after polling, and must go on all the same.
-        has_polled, is_signalled = ir.Variable("i1"), ir.Variable("i1")
-        again = ir.jumping_to(ir.Edge(outer, (*header.parameters, ir.Literal("i1", 1))), [poll])
         for edge in (*entries, *loop.back_edges()):
-            edge.arguments += (ir.Literal("i1", 0),)
+            edge.arguments += (ir.FALSE,)
+        again, has_polled = set_poll_aside(header), ir.Variable("i1")
+        ways = [again.edges[0], ir.Edge(again)]
+        header.edges[0].block = ir.Block([], [ir.statement("branch", has_polled)], ways)
+        again.goto(ir.Edge(outer, (*header.parameters, ir.TRUE)))
         header.parameters.append(has_polled)
         outer.parameters.append(ir.Variable("i1"))
-        rest = ir.Block([], header.operations[1:], header.edges)
-        rarely = ir.Block(
-            [], [ir.Operation("branch", (), (has_polled,))], [ir.Edge(rest), ir.Edge(again)]
-        )
-        header.edges = [ir.Edge(rarely), ir.Edge(rest)]
-        header.operations = [
-            ir.Operation("signalled", (is_signalled,), ()),
-            ir.Operation("branch", (), (is_signalled,), False),
-        ]
     outer.edges[0].arguments = tuple(outer.parameters)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 
 from packed._compiler import ir
 from packed._compiler.transforms.escapes import class_made
@@ -30,13 +31,10 @@ class Inliner:
         self.new_records: set[ir.Atom] = set()
         self.depths: Counter[ir.Function] = Counter()
         # What the entry has tested of an array stays known in a callee that it takes in.
-        operations = list(functions[0].operations())
-        has_arrays = any(
-            isinstance(o.detail, ir.Access) and o.detail.lane == ir.STEADY for o in operations
-        )
+        operations = functions[0].operations()
+        has_arrays = any(getattr(each.detail, "lane", None) == ir.STEADY for each in operations)
         self.checked_calls = set(operations if has_arrays else ())
-        self.sizes: dict[ir.Function, int] = {}
-        self.slow: dict[ir.Function, bool] = {}
+        self.size, self.is_slow = cache(_size), cache(_is_slow)
         self.spare = _TOTAL_GROWTH
         for function in functions:
             self.survey(function)
@@ -45,41 +43,17 @@ class Inliner:
         flow = ir.Flow(function)
         looping = {block for loop in flow.loops.values() for block in loop.blocks}
         for block in flow.blocks:
-            self.new_records.update(
-                each.results[0] for each in block.operations if class_made(each)
-            )
+            self.new_records.update(each.result for each in block.operations if class_made(each))
             for call in (each for each in block.operations if each.opcode == "call"):
                 self.call_counts[call.callee] += 1
                 if block in flow.usual and (block in looping or function in self.hot):
                     self.hot.add(call.callee)
                     self.hot_calls.add(call)
 
-    def size(self, function: ir.Function) -> int:
-        if function not in self.sizes:
-            whole = main = ir.operations_in(ir.ordinary_blocks(function))
-            if any(each.opcode == "doubt" for each in whole):
-                main = ir.operations_in(ir.Flow(function).usual)
-            # What follows a wrong guess is copied too, but is seldom compiled.
-            sizes = [sum(each.opcode not in _FREE for each in part) for part in (main, main, whole)]
-            self.sizes[function] = sum(sizes) // 3
-        return self.sizes[function]
-
-    def is_slow(self, function: ir.Function) -> bool:
-        """Whether every call that returns has called CPython on its way."""
-        if function not in self.slow:
-            flow = ir.Flow(function)
-            quick = {block for block in flow.usual if not any(map(_calls_python, block.operations))}
-            reached = ir.postorder(
-                function.entry, lambda b: [e.block for e in b.edges] if b in quick else []
-            )
-            self.slow[function] = not any(b in quick and not b.edges for b in reached)
-        return self.slow[function]
-
     def inline_calls(self, function: ir.Function) -> None:
         budget = _GROWTH
         for block in function.blocks():
-            operations, block.operations = block.operations, []
-            for operation in operations:
+            for operation in block.take_operations():
                 if operation.opcode == "call" and self.is_worthwhile(operation, budget):
                     size = self.size(operation.callee)
                     if size > _TINY:
@@ -92,16 +66,12 @@ class Inliner:
                     block.operations.append(operation)
 
     def is_worthwhile(self, call: ir.Operation, budget: int) -> bool:
-        callee = call.callee
+        callee, is_only = call.callee, self.call_counts[call.callee] == 1
         if callee in self.recursive or self.depths[callee] >= _DEEPEST:
             return False
-        if call in self.checked_calls and self.call_counts[callee] == 1:
+        if call in self.checked_calls and is_only:
             return True
-        size, is_hot, is_only = (
-            self.size(callee),
-            call in self.hot_calls,
-            self.call_counts[callee] == 1,
-        )
+        size, is_hot = self.size(callee), call in self.hot_calls
         if size <= _TINY or size > min(_LARGE, budget) or not (is_hot or is_only):
             return size <= _TINY
         if is_hot and self.passes_new_record(call):
@@ -111,9 +81,24 @@ class Inliner:
         return size <= _MODEST or (size <= min(_SMALL, self.spare) and not self.is_slow(callee))
 
     def passes_new_record(self, call: ir.Operation) -> bool:
-        callee = call.callee
-        gives_one = "ref" in callee.results and any(map(class_made, callee.operations()))
+        gives_one = "ref" in call.callee.results and any(map(class_made, call.callee.operations()))
         return gives_one or not self.new_records.isdisjoint(call.operands)
+
+
+def _size(function: ir.Function) -> int:
+    ordinary = ir.reachable([function.entry], lambda block: [edge.block for edge in block.edges])
+    whole = main = ir.operations_in(ordinary)  # which no error leads to
+    if any(each.opcode == "doubt" for each in whole):
+        main = ir.operations_in(ir.Flow(function).usual)
+    # What follows a wrong guess is copied too, but is seldom compiled.
+    return sum(each.opcode not in _FREE for each in main + main + whole) // 3
+
+
+def _is_slow(function: ir.Function) -> bool:
+    """Whether every call that returns has called CPython on its way."""
+    quick = {b for b in ir.Flow(function).usual if not any(map(_calls_python, b.operations))}
+    reached = ir.reachable([function.entry], lambda b: [e.block for e in b.edges if b in quick])
+    return not any(block in quick and not block.edges for block in reached)
 
 
 def _calls_python(operation: ir.Operation) -> bool:
@@ -122,19 +107,13 @@ def _calls_python(operation: ir.Operation) -> bool:
 
 def _splice(block: ir.Block, call: ir.Operation) -> ir.Block:
     """Ends the block with a copy of the callee, and gives the block that goes on after it."""
-    callee = call.callee
-    held = tuple(operand for operand in call.operands if operand.kind == "ref")
-    after = ir.Block(
-        list(call.results), [ir.Operation("keep", (), held)] if held else [], block.edges
-    )
-    copies = ir.copy_blocks(callee.blocks(), {})
+    held = [operand for operand in call.operands if operand.kind == "ref"]
+    after = ir.Block([*call.results], [ir.statement("keep", *held)] if held else [], block.edges)
+    copies = ir.copy_blocks(call.callee.blocks(), {})
     for copy in copies.values():
-        last = copy.operations[-1]
-        if last.opcode in ("return", "unwind"):
-            target = after if last.opcode == "return" else call.on_error
-            assert target is not None
-            copy.operations[-1:] = [*ir.traces_of(last), ir.Operation("jump", (), ())]
-            copy.edges = [ir.Edge(target, last.operands)]
-    block.operations.append(ir.Operation("jump", (), ()))
-    block.edges = [ir.Edge(copies[callee.entry], call.operands)]
+        last = copy.terminator
+        if target := {"return": after, "unwind": call.on_error}.get(last.opcode):
+            copy.operations[-1:] = [ir.statement("trace", detail=place) for place in last.places]
+            ir.Emitter(copy).jump(target, *last.operands)
+    ir.Emitter(block).jump(copies[call.callee.entry], *call.operands)
     return after

@@ -5,32 +5,21 @@ One walk, in reverse postorder. What is learnt in a block holds in the blocks th
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 
 from packed._compiler import ir
-from packed._compiler.transforms.contents import Contents, Entries
 from packed._compiler.transforms.folding import fold
 
 _MOST_WAYS_IN = 16  # to a block whose tags are followed
-_SHAPE = ir.Access(ir.Region.SHAPE)
-_TRUE, _FALSE = ir.Literal("i1", 1), ir.Literal("i1", 0)
+_MOST_ENTRIES = 96  # so that each store and each join takes constant time
+# What is in memory, by address and kind: the memory that the entry depends on, and the value.
+Entries = dict[Hashable, tuple[ir.Access, ir.Atom]]
 
 
-def number_values(function: ir.Function, flow: ir.Flow) -> None:
-    numbering = _Numbering(function, flow)
-    for block in numbering.flow.blocks:
-        numbering.visit(block)
-
-
-def _catches(loop: ir.Loop) -> bool:
-    """Whether it goes on after an error, whose raising may have changed anything."""
-    return any(operation.on_error in loop.blocks for operation in loop.operations())
-
-
-class _Numbering:
+class Numbering:
     def __init__(self, function: ir.Function, flow: ir.Flow) -> None:
-        self.flow = flow
-        self.dominators, self.loops = self.flow.dominators, self.flow.loops  # before edges change
+        self.flow, self.block, self.unvisited = flow, function.entry, set(flow.blocks)
+        self.dominators, self.loops = flow.dominators, flow.loops  # before edges change
         self.has_counts = function.uncounted is not None
         self.names: dict[ir.Atom, ir.Atom] = {}
         self.constants: dict[Hashable, ir.Atom] = {}  # so that equal ones are the same object
@@ -39,15 +28,14 @@ class _Numbering:
         # By an expression, or by a variable whose value a test has shown.
         self.known: dict[Hashable, tuple[ir.Block, ir.Atom]] = {}
         # The ways found into each block: from where, by which edge unless by an error, with what.
-        self.arrivals: dict[ir.Block, list[tuple[ir.Block, ir.Edge | None, Entries]]] = {
-            function.entry: []
-        }
+        self.arrivals: dict[ir.Block, list[tuple[ir.Block, ir.Edge | None, Entries]]] = {}
+        self.arrivals[function.entry] = []
         self.homes: dict[ir.Atom, ir.Block] = {}  # where each variable is defined
         # For a block whose ways in are all known: the edges that tests have left, and where.
         self.joins: dict[ir.Block, tuple[ir.Block, list[ir.Edge]]] = {}
-        self.unvisited = set(self.flow.blocks)
-        self.block = function.entry
-        self.memory = Contents(function)
+        self.given = set[ir.Atom](function.entry.parameters)
+        # Nothing is entered until counts are written out, since a release may be hidden anywhere.
+        self.memory: Entries = {}
 
     def recall(self, key: Hashable) -> ir.Atom | None:
         if key not in self.known:
@@ -72,17 +60,15 @@ class _Numbering:
             condition, truth = pending.pop()
             if not isinstance(condition, ir.Variable) or self.recall(condition):
                 continue
-            self.known[condition] = self.block, self.resolve(_TRUE if truth else _FALSE)
+            self.known[condition] = self.block, self.resolve(ir.TRUE if truth else ir.FALSE)
             parts, needs_all = ir.Condition(condition, truth).parts(self.definitions.get)
             pending += parts if needs_all else []
             match self.definitions.get(condition):
-                case ir.Operation(
-                    "icmp", _, (ir.Variable() as tested, ir.Literal() as value), predicate
-                ):
-                    if predicate in ("eq", "ne") and tested.kind[0] == "i":
-                        self.learn_equality(tested, value, (predicate == "eq") == truth)
+                case ir.Operation("icmp", _, (ir.Variable() as tested, ir.Literal() as value), how):
+                    if how in ("eq", "ne") and tested.kind[0] == "i":
+                        self.learn_equality(tested, value, (how == "eq") == truth)
                 case None:
-                    self.learn_equality(condition, _TRUE, truth)
+                    self.learn_equality(condition, ir.TRUE, truth)
 
     def learn_equality(self, tested: ir.Variable, value: ir.Literal, is_equal: bool) -> None:
         """A test of a union's tag may show which edge it came by, and so what its members are."""
@@ -94,20 +80,16 @@ class _Numbering:
         where, edges = self.joins[join]
         edges = edges if self.holds_from(where) else [e for _, e, _ in self.arrivals[join] if e]
         index, wanted = join.parameters.index(tested), self.resolve(value)
-        edges = [
-            edge
-            for edge in edges
-            if isinstance(tag := edge.arguments[index], ir.Variable) or (tag is wanted) == is_equal
-        ]
+        tags = ((edge, edge.arguments[index]) for edge in edges)
+        edges = [e for e, it in tags if isinstance(it, ir.Variable) or (it is wanted) == is_equal]
         self.joins[join] = self.block, edges
         for at, parameter in enumerate(join.parameters if self.has_counts else ()):
-            if parameter.kind == "ref" and all(
-                isinstance(e.arguments[at], ir.Literal) for e in edges
-            ):
-                self.known[ir.OF_NULL, parameter] = self.block, _TRUE
+            given = (edge.arguments[at] for edge in edges)
+            if parameter.kind == "ref" and all(isinstance(each, ir.Literal) for each in given):
+                self.known[ir.OF_NULL, parameter] = self.block, ir.TRUE
         if len(edges) != 1:
             return
-        for parameter, argument in zip(join.parameters, edges[0].arguments, strict=True):
+        for parameter, argument in edges[0].bindings():
             home = self.homes.get(argument)
             has_count = self.has_counts and parameter.kind == "ref"
             if not has_count and (home is None or self.dominators.completes_before(home, join)):
@@ -119,58 +101,54 @@ class _Numbering:
             return
         # Where a cycle has two entries, the only way left to a block may be from a later one.
         ahead = self.unvisited.intersection(self.flow.predecessors[block])
-        if block not in self.arrivals and all(self.dominators.dominates(block, b) for b in ahead):
-            self.unvisited.remove(block)
-            return
-        self.block = block
-        self.enter(block, ahead)
         self.unvisited.remove(block)
+        if block not in self.arrivals and all(self.dominators.dominates(block, b) for b in ahead):
+            return
+        self.enter(block, ahead)
         for parameter in block.parameters:
             self.homes[parameter] = block
-        operations, block.operations = block.operations, []
-        for operation in operations:
+        for operation in block.take_operations():
             operation.operands = tuple(map(self.resolve, operation.operands))
             if self.is_redundant(operation):
                 continue
             block.operations.append(operation)
             for result in operation.results:
-                self.homes[result] = block
-                self.memory.sources[result] = operation
-            if operation.on_error and operation.on_error not in self.arrivals:
-                self.arrivals[operation.on_error] = [(block, None, {})]
-            elif operation.on_error and self.arrivals[operation.on_error][-1][1]:
-                self.arrivals[operation.on_error].append((block, None, {}))
+                self.homes[result], self.definitions[result] = block, operation
+            if operation.on_error:
+                ways_in = self.arrivals.setdefault(operation.on_error, [])
+                if not ways_in or ways_in[-1][1]:
+                    ways_in.append((block, None, {}))
             if operation.opcode == "check" and not operation.detail:
                 if ir.integer_in(operation.operands[0]) == 0:
-                    block.operations.append(ir.Operation("unreachable", (), ()))
+                    block.operations.append(ir.statement("unreachable"))
                     block.edges = []
                     return
                 self.learn(operation.operands[0], True)
         last = block.operations[-1]
         if last.opcode == "branch" and isinstance(last.operands[0], ir.Literal):
-            block.edges = [block.edges[0 if last.operands[0].value else 1]]
-            block.operations[-1] = ir.Operation("jump", (), ())
+            block.goto(block.edges[0 if last.operands[0].value else 1])
         for edge in block.edges:
             edge.arguments = tuple(map(self.resolve, edge.arguments))
-            self.arrivals.setdefault(edge.block, []).append((block, edge, self.memory.entries))
+            self.arrivals.setdefault(edge.block, []).append((block, edge, self.memory))
 
     def enter(self, block: ir.Block, ahead: set[ir.Block]) -> None:
         """Keeps what holds on every way into the block, some of which are from `ahead`."""
-        arrivals = self.arrivals.get(block, [])
-        if self.has_counts:
-            self.memory.start([entries for _, _, entries in arrivals])
+        self.block, arrivals = block, self.arrivals.get(block, [])
+        self.memory = dict(arrivals[0][2]) if arrivals else {}
+        for _, _, other in arrivals[1:] if self.memory else ():
+            self.memory = {key: it for key, it in self.memory.items() if other.get(key) == it}
         if ahead:
             loop = self.loops.get(block)
-            if not (loop and ahead <= set(loop.latches)) or _catches(loop):
-                self.memory.start([])
-            elif self.memory.entries:
-                self.memory.outlast(list(loop.operations()))
+            if not (loop and ahead <= set(loop.latches)) or (self.memory and loop.catches):
+                self.memory = {}
+            elif self.memory:
+                self.outlast(loop.operations())
         elif len(arrivals) == 1 and (edge := arrivals[0][1]):
             source = arrivals[0][0]
-            self.names.update(zip(block.parameters, edge.arguments, strict=True))
+            self.names.update(edge.bindings())
             block.parameters, edge.arguments = [], ()
             if len(source.edges) == 2:
-                self.learn(source.operations[-1].operands[0], edge is source.edges[0])
+                self.learn(source.terminator.operands[0], edge is source.edges[0])
         elif block.parameters and 0 < len(arrivals) <= _MOST_WAYS_IN:  # the entry has none
             self.joins[block] = block, [edge for _, edge, _ in arrivals if edge]
 
@@ -181,15 +159,15 @@ class _Numbering:
             found = fold(operation, operands) or self.reuse(operation, operation.detail)
         elif opcode == "borrow":
             if self.has_counts:
-                self.addresses[operation.results[0]] = operands[0]
+                self.addresses[operation.result] = operands[0]
             return False
         elif opcode == "load" and operation.access.region is ir.Region.FIXED:
             found = self.reuse(operation, None)
         elif isinstance(routine := operation.detail, ir.Routine) and routine.is_boxing:
             found = None if self.has_counts else self.reuse(operation, routine)
         elif opcode == "load":
-            (result,), access = operation.results, operation.access
-            found = self.memory.find_or_add((operands[0], result.kind), access, result)
+            result = operation.result
+            found = self.find_or_add((operands[0], result.kind), operation.access, result)
         elif opcode in ("incref", "decref") and self.recall((ir.OF_NULL, operands[0])):
             operation.detail = ir.OF_NULL
             return False
@@ -197,27 +175,62 @@ class _Numbering:
             if ir.integer_in(operands[0]):
                 return True
             key = (operands, operation.detail)
-            return bool(operation.detail and self.memory.find_or_add(key, _SHAPE, _TRUE))
+            return bool(operation.detail and self.find_or_add(key, ir.SHAPE, ir.TRUE))
         else:
-            if self.memory.entries:
-                self.memory.outlast([operation])
+            if self.memory:
+                self.outlast([operation])
             if opcode == "store":
                 address, value = operands
-                self.memory.find_or_add((address, value.kind), operation.access, value)
+                self.find_or_add((address, value.kind), operation.access, value)
             return False
         if found:
-            self.names[operation.results[0]] = found
-        else:
-            self.definitions[operation.results[0]] = operation
+            self.names[operation.result] = found
         return found is not None
 
     def reuse(self, operation: ir.Operation, detail: object) -> ir.Atom | None:
-        key = (
-            operation.opcode,
-            ir.renamed(operation.operands, self.addresses),
-            operation.results[0].kind,
-            detail,
-        )
+        result, operands = operation.results[0], ir.renamed(operation.operands, self.addresses)
+        key = operation.opcode, operands, result.kind, detail
         if (found := self.recall(key)) is None:
-            self.known[key] = self.block, operation.results[0]
+            self.known[key] = self.block, result
         return found
+
+    def find_or_add(self, key: Hashable, access: ir.Access, value: ir.Atom) -> ir.Atom | None:
+        """Gives what is known to be in memory, or else enters the value there."""
+        if key in self.memory:
+            return self.memory[key][1]
+        if self.has_counts and access.region is not ir.Region.COUNT:
+            if len(self.memory) == _MOST_ENTRIES:
+                del self.memory[next(iter(self.memory))]
+            self.memory[key] = access, value
+        return None
+
+    def outlast(self, operations: list[ir.Operation]) -> None:
+        """Forgets what these may change. Each poll is given the STEADY values to vouch for."""
+        polls = [each for each in operations if each.opcode == "poll"]
+        written = ir.written_by(each for each in operations if each.opcode != "poll")
+        if any(each.opcode == "give" for each in operations):  # which may part with an owner
+            written |= {ir.Access(ir.Region.SHAPE, ir.STEADY)}
+        if written:
+            entries = self.memory.items()
+            self.memory = {key: it for key, it in entries if not ir.may_overlap(it[0], written)}
+        if not polls:
+            return
+        before, self.memory, addresses = self.memory, {}, dict[ir.Atom, ir.Atom]()
+        for key, (access, value) in before.items():
+            load = self.definitions.get(value)
+            if access.lane != ir.STEADY or load is None or load.detail != access:
+                continue
+            if self.is_safe_to_read(load.operands[0], addresses):
+                self.memory[key], addresses[value] = (access, value), load.operands[0]
+        for poll in polls:
+            new = [value for value in addresses if value not in poll.operands[1::2]]
+            poll.operands += tuple(atom for value in new for atom in (addresses[value], value))
+
+    def is_safe_to_read(self, address: ir.Atom, vouched: Container[ir.Atom]) -> bool:
+        """Whether it is in an object that no handler can free, or where a tested value points."""
+        base = ir.derivation(address, self.definitions).base
+        if base.kind != "ref":
+            return base in vouched
+        if source := self.definitions.get(base):
+            return source.opcode != "borrow" or source.is_constant_borrow
+        return base in self.given or isinstance(base, ir.ObjectAddress)

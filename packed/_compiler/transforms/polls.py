@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Container
 
 from packed._compiler import ir
-from packed._compiler.transforms.effects import written_by_all
 from packed._compiler.transforms.ranges import Ranges
 
 BRIEF = 1 << 24  # passes, with those of inner loops. A length in memory counts as this many
@@ -20,16 +19,20 @@ def guard_recursion(function: ir.Function, recursive: Container[ir.Function]) ->
     flow = ir.Flow(function)
     guarded: list[ir.Block] = []
     for block in flow.blocks:
-        for index, each in enumerate(block.operations):
-            if each.opcode == "call" and each.callee in recursive:
-                if not (guarded and flow.dominators.completes_before(guarded[-1], block)):
-                    guards = (
-                        ir.Operation(o, (), (), None, each.on_error)
-                        for o in ("check_stack", "poll")
-                    )
-                    block.operations[index:index] = guards
-                    guarded.append(block)
-                break
+        calls = [o for o in block.operations if o.opcode == "call" and o.callee in recursive]
+        if calls and not (guarded and flow.dominators.completes_before(guarded[-1], block)):
+            at, guards = block.operations.index(calls[0]), ("check_stack", "poll")
+            block.operations[at:at] = [ir.statement(o, on_error=calls[0].on_error) for o in guards]
+            guarded.append(block)
+
+
+def set_poll_aside(header: ir.Block) -> ir.Block:
+    """Moves the poll that it starts with to a block that only a signal leads to, and gives that."""
+    poll, code = header.operations[0], ir.Emitter(header)
+    rest = header.cut_at(poll)
+    aside = ir.jumping_to(ir.Edge(rest), [poll])
+    code.end(code.emit("signalled", "i1"), ir.Edge(aside), ir.Edge(rest), False)
+    return aside
 
 
 def drop_needless_polls(function: ir.Function) -> None:
@@ -39,7 +42,7 @@ def drop_needless_polls(function: ir.Function) -> None:
         inner = max((passes.get(block, 1) for block in loop.blocks), default=1)
         is_slow = any(each.opcode in ("call", "invoke", "routine") for each in loop.operations())
         passes[header] = BRIEF + 1 if is_slow else inner * _most_passes(loop, flow)
-        if passes[header] <= BRIEF and header.operations[0].opcode == "poll":
+        if passes[header] <= BRIEF and loop.poll:
             del header.operations[0]
 
 
@@ -64,5 +67,5 @@ def _is_length(atom: ir.Atom, loop: ir.Loop, flow: ir.Flow) -> bool:
     if operation is None or operation.opcode != "load" or atom.kind != "i64":
         return False
     access, inside = operation.access, [o for o in loop.operations() if o.opcode != "poll"]
-    may_grow = operation in inside and ir.may_overlap(access, written_by_all(inside))
+    may_grow = operation in inside and ir.may_overlap(access, ir.written_by(inside))
     return not may_grow and (access.region is ir.Region.SHAPE or access.bounds is not None)

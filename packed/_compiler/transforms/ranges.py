@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from packed._compiler import ir
-from packed._compiler.transforms.folding import compare
+from packed._compiler.transforms.folding import EXACT, compare
 
 _DEEPEST = 16  # definitions that are followed
 
@@ -38,29 +37,19 @@ class Interval(NamedTuple):
 
 
 # Functions whose extremes are at the ends of their operands' intervals.
-_MONOTONE: dict[str, Callable[[int, int], int]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "shl": operator.lshift,
-    "ashr": operator.rshift,
-    "smin": min,
-    "smax": max,
-}
+_MONOTONE = ("add", "sub", "mul", "shl", "ashr", "lshr", "smin", "smax")
 
 
 def exact_result(name: str, first: Interval, second: Interval) -> Interval:
     """That of the operation on unbounded integers."""
-    ends = [_MONOTONE[name](a, b) for a in first for b in second]
+    ends = [EXACT[name](a, b) for a in first for b in second]
     return Interval(min(ends), max(ends))
 
 
 def result_of(operation: ir.Operation, operand: Callable[[ir.Atom], Interval]) -> Interval:
     """The interval of an integer result, given a way to find those of the operands."""
-    whole = Interval.of(operation.results[0].kind)
-    found = _unwrapped(
-        operation, [operand(each) for each in operation.operands if each.kind[0] == "i"]
-    )
+    whole = Interval.of(operation.result.kind)
+    found = _unwrapped(operation, [operand(it) for it in operation.operands if it.kind[0] == "i"])
     return found if found is not None and found.lies_within(whole) else whole
 
 
@@ -72,17 +61,14 @@ def _unwrapped(operation: ir.Operation, operands: list[Interval]) -> Interval | 
         case "sext" | "trunc", [value]:
             return value
         case "zext", [value]:
-            return (
-                value
-                if is_unsigned
-                else Interval(0, 2 ** ir.width_of(operation.operands[0].kind) - 1)
-            )
+            unsigned = Interval(0, 2 ** ir.width_of(operation.operands[0].kind) - 1)
+            return value if is_unsigned else unsigned
         case "select", [_, yes, no]:
             return yes.hull(no)
         case "shl" | "ashr" | "lshr" as name, [value, count]:
-            count = count.overlap(Interval(0, ir.width_of(operation.results[0].kind) - 1))
+            count = count.overlap(Interval(0, ir.width_of(operation.result.kind) - 1))
             if name != "lshr" or value.low >= 0:
-                return exact_result(name.replace("lshr", "ashr"), value, count)
+                return exact_result(name, value, count)
         case name, [first, second] if name in _MONOTONE:
             return exact_result(name, first, second)
         case "and", _ if masks := [each.high for each in operands if each.low >= 0]:

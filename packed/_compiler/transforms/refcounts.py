@@ -1,4 +1,9 @@
-"""Writes out the counts of the references that `ownership.py` finds to need one.
+"""Decides which references need a count, and writes those counts out.
+
+A new reference is owned: it holds a count from its definition to its last use. One that is borrowed
+from memory needs none, unless it is used after Python code may have run. If that code runs only
+seldom, as a finalizer or a wrong guess does, the reference is counted lazily: it takes a count on
+that path alone.
 
 `give`, `return` and an edge to an owned parameter each take a count: the variable's own if it dies
 there, and otherwise a new one. Every other use borrows. A lazy reference is named by whatever may
@@ -7,70 +12,209 @@ free it while it lives, and its last use is followed by a `sweep`.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from packed import _core
 from packed._compiler import ir
-from packed._compiler.transforms.ownership import Ownership, find_ownership
+from packed._compiler.transforms.polls import set_poll_aside
 
+_MOST_LAZY = _core.runtime["MOST_HELD"]  # that are live at once
 _TAKE_A_COUNT = ("give", "return")
 _MOST_UNWOUND = 24  # references in one `unwind`. More share chains, so that the code stays linear
 
 
 def insert_refcounts(function: ir.Function, may_be_lazy: bool = True) -> None:
     """Counts can be lazy only where the GIL is held throughout."""
-    writer = _Writer(find_ownership(function, may_be_lazy))
-    for block in function.blocks():
+    flow = ir.Flow(function)
+    # In a loop that follows references, the poll becomes an unusual block of its own.
+    if may_be_lazy and (headers := _headers_that_borrow(flow)):
+        for header in headers:
+            set_poll_aside(header)
+        flow = ir.Flow(function)
+    writer = _Writer(flow, may_be_lazy)
+    for block in flow.blocks:
         writer.rewrite(block)
     writer.add_cleanups()
-    function.uncounted = {*writer.liveness.variables} - {*writer.liveness.members(writer.owned)}
+    function.uncounted = {*writer.variables} - {*writer.members(writer.owned)}
+
+
+def _borrowed(flow: ir.Flow) -> set[ir.Atom]:
+    """The references that may have been borrowed from memory."""
+    found = flow.definitions.items()
+    borrows = (it for it, by in found if by.opcode == "borrow" and not by.is_constant_borrow)
+    return set(ir.reachable(borrows, flow.takers.__getitem__))
+
+
+def _headers_that_borrow(flow: ir.Flow) -> list[ir.Block]:
+    """Those that poll, and have a parameter that may have been borrowed."""
+    polling = (header for header, loop in flow.loops.items() if loop.poll)
+    headers = [each for each in polling if any(p.kind == "ref" for p in each.parameters)]
+    borrowed = _borrowed(flow) if headers else set()
+    return [each for each in headers if not borrowed.isdisjoint(each.parameters)]
+
+
+def _keep_while_accessed(flow: ir.Flow, liveness: ir.Liveness) -> bool:
+    """Makes each access to memory within an object a use of it. Gives whether any was not yet."""
+    is_changed, given = False, liveness.set_of(flow.blocks[0].parameters)
+    for block in flow.blocks:
+        live, kept = liveness.before_each(block), given
+        for at, each in reversed(list(enumerate(block.operations))):
+            for address in each.addresses:
+                base = ir.derivation(address, flow.definitions).base
+                if missing := liveness.set_of([base]) & ~live[at] & ~kept:
+                    block.operations.insert(at + 1, ir.statement("keep", base))
+                    is_changed, kept = True, kept | missing
+    return is_changed
+
+
+def _slot_of(loaded: ir.Atom, flow: ir.Flow) -> object:
+    """Equal for what was loaded from one field of two records, or from two lists."""
+    match flow.definitions.get(loaded):
+        case ir.Operation("select", _, (_, _, held)):
+            return _slot_of(held, flow)
+        case ir.Operation("load", _, (address,), access):
+            return access, ir.derivation(address, flow.definitions).distance
+    return None
+
+
+class _Ownership(ir.Liveness):
+    """Sets of references. One in none of them is kept alive by the caller, or is a constant."""
+
+    def __init__(self, flow: ir.Flow, may_be_lazy: bool) -> None:
+        super().__init__(flow.blocks, "ref")
+        if _keep_while_accessed(flow, self):
+            super().__init__(flow.blocks, "ref")  # afresh, with the new uses
+        self.flow, self.live = flow, {block: self.before_each(block) for block in flow.blocks}
+        new = self.set_of(it for it, by in flow.definitions.items() if by.opcode != "borrow")
+        counted, borrowed = self.spread(new, flow.takers), self.set_of(_borrowed(flow))
+        # Each variable that is counted brings a release, which may put others at risk.
+        while (rest := borrowed & ~counted) and (more := self.at_risk(counted) & rest):
+            counted = self.spread(counted | more, flow.takers)
+        self.owned = counted
+        if may_be_lazy and counted & borrowed:
+            takers, needy = self.usual_takers(borrowed), self.usually_at_risk() | self.taken_out()
+            self.owned = self.spread(counted & (~borrowed | needy), takers)
+            for block, (first, *others) in self.live.items():
+                for live in (first | self.set_of(block.parameters), *others):
+                    while (lazy := live & counted & ~self.owned).bit_count() > _MOST_LAZY:
+                        self.owned |= self.spread(lazy & -lazy, takers)
+        self.lazy = counted & ~self.owned
+        self.fragile = borrowed & ~counted  # only memory keeps these alive
+
+    def steps(self, block: ir.Block) -> Iterator[tuple[ir.Operation, int, int]]:
+        """Each operation, with what is live before it and after it."""
+        return zip(block.operations, self.live[block], self.live[block][1:], strict=False)
+
+    def spread(self, members: int, takers: Mapping[ir.Atom, list[ir.Atom]]) -> int:
+        """These, and the parameters that they reach."""
+        return self.set_of(ir.reachable(self.members(members), takers.__getitem__))
+
+    def usual_takers(self, borrowed: int) -> Mapping[ir.Atom, list[ir.Atom]]:
+        """The parameters that each atom is given to, but for borrowed ones on an unusual way in."""
+        takers, usual = defaultdict[ir.Atom, list[ir.Atom]](list), self.flow.usual
+        for block in self.flow.blocks:
+            for edge in block.edges:
+                is_unusual = block not in usual and edge.block in usual
+                for parameter, argument in edge.bindings():
+                    if not (is_unusual and self.set_of([parameter]) & borrowed):
+                        takers[argument].append(parameter)
+        return takers
+
+    def at_risk(self, counted: int) -> int:
+        """What is live after some point where Python code may run."""
+        found = 0
+        for block, live in self.live.items():
+            if self.set_of(block.parameters) & counted & ~live[0]:
+                found |= live[0]
+            for operation, before, after in self.steps(block):
+                found |= self.on_error(operation)
+                dying = (before | self.set_of(operation.results)) & counted & ~after
+                if (dying and operation.opcode != "give") or operation.runs_python:
+                    found |= after
+            for edge in block.edges:
+                needed = self.live_in[edge.block]
+                if live[-1] & counted & ~needed & ~self.set_of(edge.arguments):
+                    found |= needed | self.set_of(edge.block.parameters)
+        return found
+
+    def usually_at_risk(self) -> int:
+        """What must have a true count: for a handler, a usual call, or code that reads counts."""
+        found = 0
+        for block in self.flow.blocks:
+            is_usual = block in self.flow.usual
+            for each, _, after in self.steps(block):
+                found |= self.on_error(each)
+                if not is_usual:  # where a count costs less code than a hold
+                    found |= self.set_of(each.results)
+                reads_count = getattr(each.detail, "region", None) is ir.Region.COUNT
+                if reads_count or (is_usual and each.runs_python):
+                    found |= after | (self.set_of(each.operands) if each.opcode != "invoke" else 0)
+        return found
+
+    def taken_out(self) -> int:
+        """What is live while a slot like the one that it came from is overwritten.
+
+        That is often the very slot, as in popping a stack, and the reference is then the last.
+        """
+        live, borrowed = defaultdict[object, int](int), defaultdict[object, int](int)
+        flow, found = self.flow, 0
+        for block in flow.blocks:
+            for each, before, _ in self.steps(block):
+                if each.opcode == "borrow":
+                    borrowed[_slot_of(each.operands[0], flow)] |= self.set_of(each.results)
+                elif each.opcode == "adopt" and block in flow.usual:
+                    live[_slot_of(each.operands[0], flow)] |= before
+        for slot in live:
+            found |= live[slot] & self.spread(borrowed[slot], flow.takers)
+        return found
 
 
 def _increfs(atoms: Iterable[ir.Atom]) -> list[ir.Operation]:
-    return [ir.Operation("incref", (), (atom,)) for atom in atoms]
+    return [ir.statement("incref", atom) for atom in atoms]
 
 
-class _Writer:
-    def __init__(self, ownership: Ownership) -> None:
-        self.liveness, self.owned, self.lazy, self.fragile = ownership
+class _Writer(_Ownership):
+    def __init__(self, flow: ir.Flow, may_be_lazy: bool) -> None:
+        super().__init__(flow, may_be_lazy)
         self.failures: list[tuple[int, ir.Operation]] = []  # with what each must release
 
     def release(self, dying: int, spared: Sequence[ir.Atom] = ()) -> list[ir.Operation]:
         """`spared` are the lazy references that live on."""
-        members = self.liveness.members(dying & ~self.lazy)
-        released = [ir.Operation("decref", (), (atom, *spared)) for atom in members]
-        return released + [ir.Operation("sweep", (), tuple(spared))] * bool(dying & self.lazy)
+        members = self.members(dying & ~self.lazy)
+        released = [ir.statement("decref", atom, *spared) for atom in members]
+        return released + [ir.statement("sweep", *spared)] * bool(dying & self.lazy)
 
     def lazy_in(self, live: int) -> list[ir.Variable]:
-        return self.liveness.members(live & self.lazy)
+        return self.members(live & self.lazy)
 
     def hand_over(self, atoms: Iterable[ir.Atom], dying: int) -> tuple[list[ir.Operation], int]:
         """The increfs that give each atom a count to part with, and what is left to release."""
         copied = []
         for atom in atoms:
-            if bit := self.liveness.set_of([atom]) & dying & self.owned:
+            if bit := self.set_of([atom]) & dying & self.owned:
                 dying ^= bit
             elif atom.kind == "ref" and not isinstance(atom, ir.Literal):
                 copied.append(atom)
         return _increfs(copied), dying
 
     def rewrite(self, block: ir.Block) -> None:
-        liveness, counted = self.liveness, self.owned | self.lazy
-        live = liveness.before_each(block)
-        unused = liveness.set_of(block.parameters) & counted & ~live[0]
+        live, counted = self.live[block], self.owned | self.lazy
+        unused = self.set_of(block.parameters) & counted & ~live[0]
         written, held = self.release(unused, self.lazy_in(live[0])), 0
-        for operation, before, after in zip(block.operations, live, live[1:], strict=False):
-            results, lent = liveness.set_of(operation.results), 0
+        for operation, before, after in self.steps(block):
+            results, lent = self.set_of(operation.results), 0
             if operation.runs_python:
                 # Unlike a routine, these count their own operands.
                 needed = before & after if operation.opcode in ("invoke", "leave") else before
                 if needed & self.lazy & ~held:
                     held = before & self.lazy
-                    written.append(ir.Operation("hold", (), tuple(self.lazy_in(held))))
+                    written.append(ir.statement("hold", *self.lazy_in(held)))
                 # A fragile operand's last use has a count just for that.
                 lent = needed & self.fragile
-                written += _increfs(liveness.members(lent))
+                written += _increfs(self.members(lent))
             dying = (before | results) & counted & ~after | lent
-            lost = before & counted & ~liveness.on_error(operation) | lent
+            lost = before & counted & ~self.on_error(operation) | lent
             if operation.on_error and lost:
                 # One `sweep` does for all the lazy ones, so the first of them stands for any.
                 first = self.lazy & -self.lazy if lost & self.lazy else 0
@@ -89,28 +233,28 @@ class _Writer:
                 held *= is_held
                 at = len(written) - (operation.opcode == "return")
                 written[at:at] = self.release(dying, () if is_held else self.lazy_in(after))
-        for index, edge in enumerate(block.edges):
-            changes = self.cross(edge, live[-1] & counted & ~liveness.live_in[edge.block])
+        for edge in block.edges:
+            changes = self.cross(edge, live[-1] & counted & ~self.live_in[edge.block])
             if len(block.edges) == 1:
                 written[-1:-1] = changes
             elif changes:
-                block.edges[index] = ir.Edge(ir.jumping_to(edge, changes))
+                edge.insert(changes)
         block.operations = written
 
     def settle(self, leave: ir.Operation, dying: int) -> None:
         """Gives each operand its letter. Those that only the handler needs are added."""
         letters = ""
         for atom in leave.operands:
-            bit = self.liveness.set_of([atom]) & dying
+            bit = self.set_of([atom]) & dying
             letters, dying = letters + ("t" if bit else "b"), dying ^ bit
-        leave.operands += tuple(self.liveness.members(dying))
+        leave.operands += tuple(self.members(dying))
         leave.detail = letters.ljust(len(leave.operands), "r")
 
     def cross(self, edge: ir.Edge, dying: int) -> list[ir.Operation]:
         """What must come before an edge."""
-        set_of, borrows, arguments = self.liveness.set_of, [], list(edge.arguments)
-        taken, spared = [], list[ir.Atom](self.lazy_in(self.liveness.live_in[edge.block]))
-        for index, (to, atom) in enumerate(zip(edge.block.parameters, arguments, strict=True)):
+        set_of, borrows, arguments = self.set_of, [], list(edge.arguments)
+        taken, spared = [], list[ir.Atom](self.lazy_in(self.live_in[edge.block]))
+        for index, (to, atom) in enumerate(edge.bindings()):
             if set_of([to]) & self.owned:
                 taken.append(atom)
             elif set_of([to]) & self.lazy and isinstance(atom, ir.Variable):
@@ -128,20 +272,20 @@ class _Writer:
 
         The traceback is written first, so that errors on different lines can share a chain.
         """
-        unwind = ir.Block([], [ir.Operation("unwind", (), ())])
+        unwind = ir.unwinding()
         chains: dict[ir.Block, dict[int, ir.Block]] = {}
         starts: dict[tuple[ir.Block, int], ir.Block] = {}
         for lost, operation in sorted(self.failures, key=lambda pair: pair[0].bit_count()):
             handler = operation.on_error
             assert handler is not None
             if (handler, lost) not in starts:
-                traces, target = _skip_traces(handler, unwind)
+                places, target = _skip_traces(handler, unwind)
                 if target is unwind and lost.bit_count() <= _MOST_UNWOUND:
-                    places = tuple(each.detail for each in traces)
-                    released = tuple(self.liveness.members(lost & ~self.lazy))
-                    start = ir.Block([], [ir.Operation("unwind", (), released, places)])
+                    released = self.members(lost & ~self.lazy)
+                    start = ir.Block([], [ir.statement("unwind", *released, detail=places)])
                 else:
                     chain = self.chain(lost, chains.setdefault(target, {0: target}))
+                    traces = [ir.statement("trace", detail=place) for place in places]
                     start = ir.jumping_to(ir.Edge(chain), traces) if traces else chain
                 starts[handler, lost] = start
             operation.on_error = starts[handler, lost]
@@ -149,27 +293,25 @@ class _Writer:
     def chain(self, lost: int, known: dict[int, ir.Block]) -> ir.Block:
         steps, rest = [], lost
         while rest not in known:
-            bit = next(
-                (bit for bit in ir.bits_in(rest) if rest ^ bit in known), next(ir.bits_in(rest))
-            )
-            steps.append(bit)
-            rest ^= bit
+            known_without = (bit for bit in ir.bits_in(rest) if rest ^ bit in known)
+            steps.append(next(known_without, next(ir.bits_in(rest))))
+            rest ^= steps[-1]
         for bit in reversed(steps):
             known[rest | bit] = ir.jumping_to(ir.Edge(known[rest]), self.release(bit))
             rest |= bit
         return known[lost]
 
 
-def _skip_traces(block: ir.Block, unwind: ir.Block) -> tuple[list[ir.Operation], ir.Block]:
-    """Copies of the traces that a handler starts with, and the block where it goes on."""
-    traces, seen = [], set()
+def _skip_traces(block: ir.Block, unwind: ir.Block) -> tuple[tuple[ir.Place, ...], ir.Block]:
+    """The lines that a handler traces first, and the block where it goes on."""
+    places, seen = list[ir.Place](), set()
     while block not in seen and all(each.opcode == "trace" for each in block.operations[:-1]):
         seen.add(block)
-        last = block.operations[-1]
+        last = block.terminator
         if last.opcode != "unwind" and (last.opcode != "jump" or block.edges[0].arguments):
             break
-        traces += [ir.Operation("trace", (), (), each.detail) for each in block.operations[:-1]]
+        places += [place for each in block.operations for place in each.places]
         if last.opcode == "unwind":
-            return traces + ir.traces_of(last), unwind
+            return tuple(places), unwind
         block = block.edges[0].block
-    return traces, block
+    return tuple(places), block

@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 
 from packed._compiler import ir
 
-_PASSED = ir.Access(ir.Region.FIXED)
 # Each variable that each exit passes costs a store, and a parameter in the general form. So that
 # compiling stays linear, a function may pass this many, and some more for each of its operations.
 _FEW_PASSED, _PASSED_PER_OPERATION = 1000, 3
+# Where an exit goes on, what it passes, and the offsets to compute from that again.
+Entry = tuple[ir.Block, list[ir.Variable], list[ir.Operation]]
 
 
 @dataclass(eq=False)
@@ -23,10 +24,7 @@ class General:
     """A function as it was before it had exits. C calls `compile` while `address` is 0."""
 
     function: ir.Function
-    # For each exit: where it goes on, what it passes, and the offsets to compute from that again.
-    entries: list[tuple[ir.Block, list[ir.Variable], list[ir.Operation]]] = field(
-        default_factory=list
-    )
+    entries: list[Entry] = field(default_factory=list)
     address: int = 0
     compile: Callable[[General], None] | None = None
     owner: object = None  # of the code at that address
@@ -47,7 +45,7 @@ def add_side_exits(function: ir.Function, is_hot: bool) -> bool:
     doubts: dict[ir.Block, ir.Operation] = {}  # by the block that they now end
     for block in flow.blocks if is_hot else dict.fromkeys(looping):
         for doubt in [each for each in block.operations if each.opcode == "doubt"]:
-            doubts[block], rest = doubt, ir.cut_at(block, doubt)
+            doubts[block], rest = doubt, block.cut_at(doubt)
             block.operations.append(doubt)
             ir.Emitter(block).jump(rest)
             block = rest
@@ -55,18 +53,15 @@ def add_side_exits(function: ir.Function, is_hot: bool) -> bool:
     if doubts and _is_affordable(doubts, flow, liveness := ir.Liveness(flow.blocks)):
         copies = ir.copy_blocks(flow.blocks, names)
         general = General(ir.Function(function.name, function.entry, function.results))
-        holder, function.entry = ir.ObjectAddress("ref", general), copies[function.entry]
+        holder, function.entry = ir.address_of(general), copies[function.entry]
         for number, block in enumerate(doubts):
             rest, fast = block.edges[0].block, copies[block]
             passed, offsets = _roots(liveness.members(liveness.live_in[rest]), flow)
             general.entries.append((rest, passed, offsets))
-            doubt, operands = (
-                fast.operations[-2],
-                (holder, ir.word(number), *ir.renamed(passed, names)),
-            )
-            leaving = ir.Block([], [ir.Operation("leave", (), operands, "", doubt.on_error)])
-            del fast.operations[-2:]
-            ir.Emitter(fast).end(doubt.operands[0], fast.edges[0], ir.Edge(leaving), True)
+            doubt, operands = fast.operations[-2], ir.renamed([ir.word(number), *passed], names)
+            leave = ir.statement("leave", holder, *operands, detail="", on_error=doubt.on_error)
+            fast.operations[-2:] = [ir.statement("branch", *doubt.operands, detail=True)]
+            fast.edges.append(ir.Edge(ir.Block([], [leave])))
         drop_doubts(general.function)
     drop_doubts(function)
     return True
@@ -81,19 +76,9 @@ def _is_affordable(exits: Iterable[ir.Block], flow: ir.Flow, liveness: ir.Livene
 
 def _roots(live: list[ir.Variable], flow: ir.Flow) -> tuple[list[ir.Variable], list[ir.Operation]]:
     """What is to be passed, and the operations that give the fixed addresses within that."""
-    roots, offsets = dict[ir.Variable, None](), dict[ir.Operation, None]()
-    for variable in live:
-        atom: ir.Atom = variable
-        steps = []
-        while (step := flow.definitions.get(atom)) and step.opcode == "offset":
-            if not isinstance(step.operands[1], ir.Literal):
-                break
-            atom = step.operands[0]
-            steps.append(step)
-        offsets |= dict.fromkeys(reversed(steps))
-        if isinstance(atom, ir.Variable):
-            roots[atom] = None
-    return list(roots), list(offsets)
+    found = [ir.derivation(variable, flow.definitions, fixed=True) for variable in live]
+    roots = dict.fromkeys(base for base, _ in found if isinstance(base, ir.Variable))
+    return list(roots), list(dict.fromkeys(step for _, steps in found for step in steps))
 
 
 def detach(entry: ir.Function) -> tuple[list[General], dict[ir.Function, ir.Function]]:
@@ -125,14 +110,10 @@ def _generals_in(function: ir.Function) -> list[General]:
 
 
 def _weaken(blocks: list[ir.Block], stubs: dict[ir.Function, ir.Function]) -> None:
-    weak = (a for block in blocks for a in block.used() if isinstance(a, ir.ObjectAddress))
-    names: dict[ir.Atom, ir.Atom] = {
-        each: ir.ObjectAddress("ptr", ir.Unowned(each.address))
-        for each in weak
-        if each.kind == "ptr"
-    }
-    if names:
-        ir.rename_uses(blocks, names)
+    objects = (a for block in blocks for a in block.used() if isinstance(a, ir.ObjectAddress))
+    weak = {a: ir.ObjectAddress("ptr", ir.Unowned(a.address)) for a in objects if a.kind == "ptr"}
+    if weak:
+        ir.rename_uses(blocks, dict[ir.Atom, ir.Atom](weak.items()))
     for call in ir.operations_in(blocks):
         if isinstance(callee := call.detail, ir.Function) and callee.uncounted is not None:
             heading = callee.name, ir.Block(callee.entry.parameters), callee.results
@@ -147,35 +128,29 @@ def entered_from_exits(general: General) -> ir.Function:
         names: dict[ir.Atom, ir.Atom] = {}
         copies = ir.copy_blocks(function.blocks(), names)
         twins[function].entry = copies[function.entry]
-        for call in (each for block in copies.values() for each in block.operations):
+        for call in ir.operations_in(copies.values()):
             if isinstance(call.detail, ir.Function):
                 call.detail = twins.get(call.detail, call.detail)
     whole = twins[general.function]
     _unweigh_loop_ends(ir.Flow(whole))
-    chooser, starts = ir.Emitter(ir.Block([passed := ir.Variable("ptr")])), []
-    whole.entry = chooser.block
-    number = chooser.emit(
-        "load", "i64", chooser.emit("offset", "ptr", passed, ir.word(8)), detail=_PASSED
-    )
+    whole.entry, starts = ir.Block([passed := ir.Variable("ptr")]), {}
+    chooser = ir.Emitter(whole.entry)
+    number = chooser.load("i64", passed, 8, ir.FIXED)
     for index, (rest, variables, offsets) in enumerate(general.entries):
-        start, at = ir.Emitter(ir.Block()), 2
-        own: dict[ir.Atom, ir.Atom] = {}
+        start, own, at = ir.Emitter(ir.Block()), dict[ir.Atom, ir.Atom](), 2
         for variable in variables:
-            address = start.emit("offset", "ptr", passed, ir.word(8 * at))
-            kind, at = variable.kind.replace("ref", "ptr"), at + ir.words_in(variable.kind)
-            value = start.emit("load", kind, address, detail=_PASSED)
-            own[variable] = value if kind == variable.kind else start.emit("adopt", "ref", value)
+            value = start.load(variable.kind.replace("ref", "ptr"), passed, 8 * at, ir.FIXED)
+            own[variable] = start.emit("adopt", "ref", value) if variable.kind == "ref" else value
+            at += ir.words_in(variable.kind)
         for step in offsets:
-            own[step.results[0]] = start.emit("offset", "ptr", *ir.renamed(step.operands, own))
+            own[step.result] = start.offset(*ir.renamed(step.operands, own))
         start.jump(copies[rest])
-        starts.append((start.block, {names[old]: new for old, new in own.items()}))
-        further = ir.Block()
-        chooser.end(
-            chooser.compare("eq", number, index), ir.Edge(start.block), ir.Edge(further), None
-        )
+        starts[start.block] = {names[old]: new for old, new in own.items()}
+        is_this, further = chooser.compare("eq", number, index), ir.Block()
+        chooser.end(is_this, ir.Edge(start.block), ir.Edge(further), None)
         chooser.block = further
     chooser.do("unreachable")
-    _mend_definitions(list(copies.values()), dict(starts))
+    _mend_definitions(list(copies.values()), starts)
     return whole
 
 
@@ -185,7 +160,7 @@ def _unweigh_loop_ends(flow: ir.Flow) -> None:
         for block in loop.blocks:
             onward = [edge.block for edge in block.edges if edge.block not in loop.blocks]
             if not flow.returning.isdisjoint(onward):
-                block.operations[-1].detail = None
+                block.terminator.detail = None
 
 
 def _mend_definitions(

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from packed._compiler import ir
-from packed._compiler.transforms.numbering import number_values
+from packed._compiler.transforms.numbering import Numbering
 from packed._compiler.transforms.threading import thread_jumps
 
 _REMOVABLE = ir.VALUES | {"load", "slot", "borrow"}
@@ -20,20 +20,18 @@ def simplify(function: ir.Function) -> None:
 
 def _take_away(function: ir.Function) -> None:
     flow = ir.Flow(function)
-    _remove_redundant_parameters(flow.blocks)
-    number_values(function, flow)
-    blocks = function.blocks()
-    _remove_dead_code(function, blocks)
-    _merge_blocks(function, blocks)
+    _remove_redundant_parameters(flow)
+    numbering = Numbering(function, flow)
+    for block in flow.blocks:
+        numbering.visit(block)
+    flow = ir.Flow(function)
+    remove_dead_code(function, flow)
+    _merge_blocks(function, flow.blocks)
 
 
-def _remove_redundant_parameters(blocks: list[ir.Block]) -> None:
+def _remove_redundant_parameters(flow: ir.Flow) -> None:
     """Replaces each block parameter that is only ever given one value, or itself."""
-    inputs = ir.parameter_inputs(blocks)
-    readers: dict[ir.Atom, list[ir.Atom]] = defaultdict(list)
-    for parameter, atoms in inputs.items():
-        for atom in atoms:
-            readers[atom].append(parameter)
+    blocks, inputs, takers = flow.blocks, flow.inputs, flow.takers
     names: dict[ir.Atom, ir.Atom] = {}
 
     def resolve(atom: ir.Atom) -> ir.Atom:
@@ -52,42 +50,37 @@ def _remove_redundant_parameters(blocks: list[ir.Block]) -> None:
         values.pop(parameter, None)
         if len(values) == 1:
             (names[parameter],) = values.values()
-            pending += readers[parameter]
+            pending += takers[parameter]
             if names[parameter] in inputs:
-                readers[names[parameter]] += readers[parameter]
+                takers[names[parameter]] += takers[parameter]
     if names:
         ir.remove_parameters(blocks, set(names))
         ir.rename_uses(blocks, {parameter: resolve(parameter) for parameter in list(names)})
 
 
-def remove_dead_code(function: ir.Function) -> None:
+def remove_dead_code(function: ir.Function, flow: ir.Flow | None = None) -> None:
     """Removes the operations and block parameters that nothing with an effect depends on."""
-    _remove_dead_code(function, function.blocks())
-
-
-def _remove_dead_code(function: ir.Function, blocks: list[ir.Block]) -> None:
-    sources: dict[ir.Atom, tuple[ir.Atom, ...] | list[ir.Atom]] = dict(ir.parameter_inputs(blocks))
+    flow = flow or ir.Flow(function)
+    sources: dict[ir.Atom, Sequence[ir.Atom]] = dict(flow.inputs)
     pending: list[ir.Atom] = []
     if function.uncounted is not None:  # a count that an edge hands over must be taken
         pending += [p for p in sources if p.kind == "ref" and p not in function.uncounted]
     homes: dict[ir.Atom, ir.Block] = {}
-    for block in blocks:
+    for block in flow.blocks:
         for operation in block.operations:
             if operation.opcode in _REMOVABLE:
                 sources[operation.results[0]] = operation.operands
                 homes[operation.results[0]] = block
             elif operation.opcode == "keep" and _is_idle(operation, function):
-                block.operations = [each for each in block.operations if each is not operation]
+                block.discard([operation])
             else:
                 pending += operation.operands
     while pending:
         pending += sources.pop(pending.pop(), ())
     if parameters := sources.keys() - homes.keys():
-        ir.remove_parameters(blocks, parameters)
+        ir.remove_parameters(flow.blocks, parameters)
     for block in {homes[result] for result in sources if result in homes}:
-        block.operations = [
-            o for o in block.operations if not o.results or o.results[0] not in sources
-        ]
+        block.operations = [o for o in block.operations if not o.results or o.result not in sources]
 
 
 def _is_idle(keep: ir.Operation, function: ir.Function) -> bool:
@@ -126,7 +119,7 @@ def _drop_idle_branch(block: ir.Block) -> None:
     if len(block.edges) == 2:
         yes, no = block.edges
         if yes.block is no.block and yes.arguments == no.arguments:
-            block.operations[-1], block.edges = ir.Operation("jump", (), ()), [yes]
+            block.goto(yes)
 
 
 def _fold_into_unwind(block: ir.Block) -> None:
@@ -142,7 +135,7 @@ def _fold_into_unwind(block: ir.Block) -> None:
         operations.pop()
         while operations and operations[-1].opcode == "trace":
             places = operations.pop().places + places
-        operations.append(ir.Operation("unwind", (), last.operands, places))
+        operations.append(ir.statement("unwind", *last.operands, detail=places))
         block.edges = []
 
 

@@ -5,7 +5,6 @@ This undoes the join, and the test of a tag, between code that makes a union and
 
 from __future__ import annotations
 
-from collections import defaultdict
 from itertools import takewhile
 
 from packed._compiler import ir
@@ -21,24 +20,17 @@ def thread_jumps(function: ir.Function) -> bool:
         flow = ir.Flow(function)
     if not any(_decide(edge) for block in flow.blocks for edge in block.edges):
         return False
-    incoming: dict[ir.Block, list[ir.Edge]] = defaultdict(list)
-    users: dict[ir.Atom, dict[ir.Block, None]] = defaultdict(dict)
-    for block in flow.blocks:
-        for edge in block.edges:
-            incoming[edge.block].append(edge)
-        for atom in block.used():
-            users[atom][block] = None
     dominators, loops, has_changed = flow.dominators, flow.loops, False  # before edges change
     for block in flow.blocks:
-        decided = [edge for edge in incoming[block] if _decide(edge)]
-        if decided and block not in loops and _pass_on_variables(block, flow, dominators, users):
+        decided = [edge for edge in flow.incoming[block] if _decide(edge)]
+        if decided and block not in loops and _pass_on_variables(block, flow, dominators):
             has_changed = True
             for edge in decided:
                 decision = _decide(edge)
                 assert decision is not None
                 onward, kept = decision
                 edge.block, edge.arguments = ir.jumping_to(onward, kept), ()
-                incoming[onward.block].append(onward)
+                flow.incoming[onward.block][onward] = block
                 flow.predecessors[onward.block].append(block)
     return has_changed
 
@@ -55,18 +47,16 @@ def _keep_in_arms(flow: ir.Flow) -> bool:
             continue
         kept = list(takewhile(lambda each: each.opcode == "keep", block.operations))
         atoms = [*dict.fromkeys(atom for each in kept for atom in each.operands)]
-        ways = [(b, e) for b in dict.fromkeys(sources) for e in b.edges if e.block is block]
-        if members.isdisjoint(atoms) or len(ways) < len(sources):
+        if members.isdisjoint(atoms) or len(flow.incoming[block]) < len(sources):
             continue
         del block.operations[: len(kept)]
         has_changed = True
-        for source, edge in ways:
-            names = dict[ir.Atom, ir.Atom](edge.bindings())
-            keep = ir.Operation("keep", (), ir.renamed(atoms, names))
+        for edge, source in flow.incoming[block].items():
+            keep = ir.statement("keep", *ir.renamed(atoms, dict(edge.bindings())))
             if len(source.edges) == 1:
                 source.operations.insert(-1, keep)
             else:
-                ir.insert_on(edge, [keep])
+                edge.insert([keep])
     return has_changed
 
 
@@ -77,46 +67,38 @@ def _decide(edge: ir.Edge) -> tuple[ir.Edge, list[ir.Operation]] | None:
         return None
     *steps, branch = block.operations
     names: dict[ir.Atom, ir.Atom] = dict(edge.bindings())
-    kept = [
-        ir.Operation("keep", (), ir.renamed(o.operands, names)) for o in steps if o.opcode == "keep"
-    ]
+    kept = [ir.renamed(each.operands, names) for each in steps if each.opcode == "keep"]
     for step in (each for each in steps if each.opcode != "keep"):
         found = fold(step, ir.renamed(step.operands, names)) if step.opcode in ir.VALUES else None
         if found is None:
             return None
-        names[step.results[0]] = found
+        names[step.result] = found
     (condition,) = ir.renamed(branch.operands, names)
     if not isinstance(condition, ir.Literal):
         return None
     taken = block.edges[0 if condition.value else 1]
     onward = ir.Edge(taken.block, ir.renamed(taken.arguments, names))
-    return onward, kept
+    return onward, [ir.statement("keep", *atoms) for atoms in kept]
 
 
-def _pass_on_variables(
-    block: ir.Block,
-    flow: ir.Flow,
-    dominators: ir.Dominators,
-    users: dict[ir.Atom, dict[ir.Block, None]],
-) -> bool:
+def _pass_on_variables(block: ir.Block, flow: ir.Flow, dominators: ir.Dominators) -> bool:
     """Has the block's successors take its variables as parameters, so that it can be bypassed.
 
     That is impossible, and nothing is changed, if one is used after the two ways have met again.
     """
-    defined = block.defined()
-    regions: dict[ir.Edge, dict[ir.Block, None]] = {
-        edge: {} for edge in block.edges if len(flow.predecessors[edge.block]) == 1
-    }
-    for user in (user for variable in defined for user in users[variable] if user is not block):
-        edge = next((e for e in regions if dominators.dominates(e.block, user)), None)
-        if edge is None:
+    defined, users = block.defined(), flow.users
+    own = (edge for edge in block.edges if len(flow.predecessors[edge.block]) == 1)
+    regions = {edge: dict[ir.Operation | ir.Edge, ir.Block]() for edge in own}
+    for user, where in (use for each in defined for use in users[each].items()):
+        if edge := next((e for e in regions if dominators.dominates(e.block, where)), None):
+            regions[edge][user] = where
+        elif where is not block:
             return False
-        regions[edge][user] = None
     for edge, region in regions.items():
         used = [each for each in defined if not region.keys().isdisjoint(users[each])]
         names: dict[ir.Atom, ir.Atom] = {}
         edge.block.parameters += ir.fresh(used, names)
         edge.arguments += tuple(used)
-        ir.rename_uses(region, names)
+        ir.rename_uses(set(region.values()), names)
         users.update(dict.fromkeys(names.values(), region))
     return True

@@ -13,11 +13,8 @@ _CALLS = ("call", "invoke", "routine", "parallel")  # with these, no fast loop w
 def unroll_short_loops(function: ir.Function) -> None:
     """Counts must not have been written out."""
     flow = ir.Flow(function)
-    chosen = [
-        (loop, passes)
-        for loop in flow.loops.values()
-        if loop.is_innermost and (passes := _passes_of(loop, flow)) and _pays(loop, passes, flow)
-    ]
+    counts = ((loop, _passes_of(loop, flow)) for loop in flow.loops.values() if loop.is_innermost)
+    chosen = [(loop, passes) for loop, passes in counts if passes and _pays(loop, passes, flow)]
     if not chosen:
         return
     liveness = ir.Liveness(flow.blocks)
@@ -26,7 +23,7 @@ def unroll_short_loops(function: ir.Function) -> None:
         header = loop.header
         header.operations = [each for each in header.operations if each.opcode != "poll"]
         inward, onward = header.edges
-        header.operations[-1], header.edges = ir.Operation("jump", (), ()), [inward]
+        header.goto(inward)
         for _ in range(passes):
             copies = ir.copy_blocks(list(loop.blocks), {})
             for edge in entries:
@@ -48,9 +45,7 @@ def _passes_of(loop: ir.Loop, flow: ir.Flow) -> int | None:
 
 
 def _pays(loop: ir.Loop, passes: int, flow: ir.Flow) -> bool:
-    around = [
-        each for each in flow.loops.values() if each is not loop and loop.header in each.blocks
-    ]
+    around = [it for it in flow.loops.values() if it is not loop and loop.header in it.blocks]
     size = sum(each.opcode not in ("keep", "jump") for each in loop.operations())
     if not around or passes > _MOST_PASSES or passes * size > _LARGEST:
         return False
@@ -60,12 +55,7 @@ def _pays(loop: ir.Loop, passes: int, flow: ir.Flow) -> bool:
 
 def _is_closed(loop: ir.Loop, liveness: ir.Liveness) -> bool:
     """Whether what it defines is used elsewhere only once its header has ended it."""
-    defined, end = liveness.set_of(loop.variables()), loop.header.edges[1].block
-
-    def ways_out(block: ir.Block) -> list[ir.Block]:
-        targets = [each for each in block.successors() if each not in loop.blocks]
-        if block is loop.header:
-            targets.remove(end)
-        return targets
-
-    return not any(liveness.live_in[way] & defined for b in loop.blocks for way in ways_out(b))
+    ways_out = [to for block in loop.blocks for to in block.successors() if to not in loop.blocks]
+    ways_out.remove(loop.header.edges[1].block)
+    defined = liveness.set_of(loop.variables())
+    return not any(liveness.live_in[way] & defined for way in ways_out)

@@ -226,3 +226,14 @@ def test_a_load_stays_behind_a_test_of_what_its_address_is():
         "b5:;",
     )
     assert "load" in innermost_loops(function)[0]
+
+
+@pytest.mark.parametrize("ways", ["one(c), choice", "choice, one(c)"])
+def test_jumps_are_threaded_in_a_cycle_with_two_entries(ways):
+    choice = "choice:; d: i1 = icmp[eq] n, 0; branch d, two(1), two(c)"
+    one = "one(x: i1):; branch x, back, end; back:; poll else error; jump two(c); end:; return 1"
+    two = "two(y: i1):; branch y, one(0), last; last:; poll else error; return 2"
+    text = simplified(
+        f"e: i1 = icmp[slt] n, 7; branch e, {ways}; {choice}; {one}; {two}", counted=False
+    )
+    assert "return 1" in text and "return 2" in text

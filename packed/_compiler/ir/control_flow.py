@@ -217,11 +217,9 @@ class Flow:
 
         def following(block: Block) -> list[Block]:
             likelier, targets = block.terminator.detail, [edge.block for edge in block.edges]
-            # Leaving a loop is unlikely on each pass, but it does happen.
-            if isinstance(likelier, bool) and (
-                block not in innermost or targets[bool(likelier)] in innermost[block].blocks
-            ):
-                del targets[bool(likelier)]
+            loop = innermost.get(block)  # leaving it is unlikely on each pass, but does happen
+            if isinstance(likelier, bool) and (not loop or targets[likelier] in loop.blocks):
+                del targets[likelier]
             return [target for target in targets if target in self.returning]
 
         return set(reachable(self.blocks[:1], following))

@@ -11,16 +11,6 @@ def jumping_to(edge: Edge, operations: Iterable[Operation] = ()) -> Block:
     return Block([], [*operations, Operation("jump", (), ())], [edge])
 
 
-def insert_on(edge: Edge, operations: Iterable[Operation]) -> None:
-    """Leads the edge through a new block of these operations."""
-    edge.insert(operations)
-
-
-def cut_at(block: Block, operation: Operation, parameters: Iterable[Variable] = ()) -> Block:
-    """Takes an operation out, and gives a new block of all that followed. The old one is open."""
-    return block.cut_at(operation, parameters)
-
-
 def renamed(atoms: Sequence[Atom], names: Mapping[Atom, Atom]) -> tuple[Atom, ...]:
     return tuple(map(names.get, atoms, atoms))
 

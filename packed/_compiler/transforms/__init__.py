@@ -7,6 +7,7 @@ from functools import partial
 
 from packed._compiler import ir
 from packed._compiler.options import Options
+from packed._compiler.transforms import side_exits
 from packed._compiler.transforms.deferred_squares import defer_squares
 from packed._compiler.transforms.effects import drop_needless_handlers, infer_effects
 from packed._compiler.transforms.escapes import stack_records
@@ -16,12 +17,7 @@ from packed._compiler.transforms.hoisting import hoist_loads
 from packed._compiler.transforms.inlining import Inliner
 from packed._compiler.transforms.polls import drop_needless_polls, guard_recursion
 from packed._compiler.transforms.refcounts import insert_refcounts
-from packed._compiler.transforms.side_exits import (
-    General,
-    add_side_exits,
-    drop_doubts,
-    entered_from_exits,
-)
+from packed._compiler.transforms.side_exits import add_side_exits, drop_doubts
 from packed._compiler.transforms.simplify import remove_dead_code, simplify
 from packed._compiler.transforms.threads import Threads
 from packed._compiler.transforms.unrolling import unroll_short_loops
@@ -66,9 +62,9 @@ def run(
     _finish(entry, threads, after_each)
 
 
-def run_on_general(general: General, after_each: Observer | None) -> ir.Function:
+def run_on_general(general: side_exits.General, after_each: Observer | None) -> ir.Function:
     """Gives the function that the exits are to call."""
-    entry = entered_from_exits(general)
+    entry = side_exits.entered_from_exits(general)
     for function in ir.reachable_functions(entry):
         if not function.address:
             _apply(after_each, function, drop_doubts, simplify, stack_records)

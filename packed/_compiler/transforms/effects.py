@@ -2,17 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from packed._compiler import ir
-
-
-def written_by(operation: ir.Operation) -> frozenset[ir.Access]:
-    return operation.written
-
-
-def written_by_all(operations: Iterable[ir.Operation]) -> frozenset[ir.Access]:
-    return ir.written_by(operations)
 
 
 def infer_effects(function: ir.Function) -> None:

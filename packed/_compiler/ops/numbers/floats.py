@@ -16,7 +16,6 @@ from packed._compiler.stdlib import numbers
 
 Number = ty.Float | ty.Whole
 EXACT = ty.Int(-(2**53), 2**53)  # the ints that a float holds
-as_float = Context.as_float
 _MOST_EXACT_DIGITS = 22  # 10.0 ** 22 is the last power of ten that a float holds
 _OPCODES = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}
 _ROUNDINGS: dict[object, str] = {math.floor: "floor", math.ceil: "ceil", round: "rint"}

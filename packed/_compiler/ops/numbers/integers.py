@@ -33,12 +33,6 @@ OPERATORS = {
     for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", *_BITWISE)
     for prefix in ("", "i")
 }
-as_int, as_index, unbounded = Context.as_int, Context.as_index, Context.unbounded
-within, clipped = Context.fits, Context.clipped
-
-
-def span(function: Callable[[int, int], int], first: ty.Int, second: ty.Int) -> ty.Int:
-    return first.span(function, second)
 
 
 def with_in_place(*names: str) -> list[object]:

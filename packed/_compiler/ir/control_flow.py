@@ -83,17 +83,15 @@ class Dominators:
         # A block has a bit for its start, from which errors leave, and the next one for its end.
         self._starts = starts = {block: 2 * i for i, block in enumerate(blocks)}
         self._passed = passed = dict.fromkeys(blocks, -1) | {blocks[0]: 0}  # on every way there
-        is_settled = False
-        while not is_settled:  # which takes one round, unless a cycle has two ways in
-            is_settled = True
+        handed_on: dict[Block, int] = {}
+        while handed_on != passed:  # which takes one round, unless a cycle has two ways in
             for block, start in starts.items():
-                begun = passed[block] | 1 << start
-                ways = [(edge.block, begun | 2 << start) for edge in block.edges]
-                ways += [(each.on_error, begun) for each in block.operations if each.on_error]
-                for target, bits in ways:
-                    if starts[target] <= start and passed[target] & ~bits:
-                        is_settled = False
-                    passed[target] &= bits
+                handed_on[block], begun = passed[block], passed[block] | 1 << start
+                for edge in block.edges:
+                    passed[edge.block] &= begun | 2 << start
+                for operation in block.operations:
+                    if operation.on_error:
+                        passed[operation.on_error] &= begun
 
     def dominates(self, first: Block, second: Block) -> bool:
         """Whether every path to `second` enters `first`. A block dominates itself."""

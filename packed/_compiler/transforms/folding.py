@@ -30,7 +30,7 @@ def compare(predicate: str, left: int, right: int) -> bool:
 
 def fold(operation: ir.Operation, operands: tuple[ir.Atom, ...]) -> ir.Atom | None:
     """An atom with the value of the result, were these the operands."""
-    opcode, kind = operation.opcode, operation.result.kind
+    opcode, kind = operation.opcode, operation.results[0].kind
     if opcode == "select":
         condition, yes, no = operands
         if isinstance(condition, ir.Literal):

@@ -134,7 +134,7 @@ class Numbering:
     def enter(self, block: ir.Block, ahead: set[ir.Block]) -> None:
         """Keeps what holds on every way into the block, some of which are from `ahead`."""
         self.block, arrivals = block, self.arrivals.get(block, [])
-        self.memory = dict(arrivals[0][2]) if arrivals else {}
+        self.memory = dict(arrivals[0][2]) if self.has_counts and arrivals else {}
         for _, _, other in arrivals[1:] if self.memory else ():
             self.memory = {key: it for key, it in self.memory.items() if other.get(key) == it}
         if ahead:
@@ -184,7 +184,7 @@ class Numbering:
                 self.find_or_add((address, value.kind), operation.access, value)
             return False
         if found:
-            self.names[operation.result] = found
+            self.names[operation.results[0]] = found
         return found is not None
 
     def reuse(self, operation: ir.Operation, detail: object) -> ir.Atom | None:

@@ -79,10 +79,11 @@ def remove_dead_code(function: ir.Function, flow: ir.Flow | None = None) -> None
                 pending += operation.operands
     while pending:
         pending += sources.pop(pending.pop(), ())
-    if parameters := sources.keys() - homes.keys():
+    dead = set(sources)
+    if parameters := dead - homes.keys():
         ir.remove_parameters(flow.blocks, parameters)
-    for block in {homes[result] for result in sources if result in homes}:
-        block.operations = [o for o in block.operations if not o.results or o.result not in sources]
+    for block in {homes[result] for result in dead - parameters}:
+        block.operations = [o for o in block.operations if dead.isdisjoint(o.results)]
 
 
 def _is_idle(keep: ir.Operation, function: ir.Function) -> bool:

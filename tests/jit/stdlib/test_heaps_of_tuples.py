@@ -39,13 +39,18 @@ MAKERS = {
 }
 
 
+def counts_of(items):
+    """The empty tuple is left out, as the whole process shares it."""
+    return [sys.getrefcount(item) for item in items if item != ()]
+
+
 @pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
 def test_the_same_objects_come_in_the_same_order(make):
     churn([(1, 2)], [(3, 4)])
     for seed in range(20):
         draw = random.Random(seed)
         start, items = ([make(draw) for _ in range(12)] for _ in range(2))
-        counts = list(map(sys.getrefcount, items))
+        counts = counts_of(items)
         results = []
         for function in churn, churn.py_func:
             heap = start.copy()
@@ -53,7 +58,7 @@ def test_the_same_objects_come_in_the_same_order(make):
             results.append((taken is TypeError or list(map(id, taken)), list(map(id, heap))))
         assert results[0] == results[1]
         del heap, taken
-        assert list(map(sys.getrefcount, items)) == counts
+        assert counts_of(items) == counts
 
 
 def test_a_comparison_that_empties_the_heap_raises():

@@ -5,7 +5,7 @@
 
 #include "python/values.h"
 
-/* What a routine may do. The first six are the bits of `Effect` in ir/nodes.py. */
+/* What a routine may do. The first six are the bits of `Effect` in ir/effects.py. */
 enum {
     READS = 1 << 0,
     WRITES = 1 << 1,

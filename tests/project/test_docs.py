@@ -99,3 +99,41 @@ def test_blocks_share_names_and_a_wrong_one_fails(last_block, passes, tmp_path):
     blocks = ["x = 1", ">>> y = x + 1", last_block]
     text = "".join(f"Words.\n\n```python\n{block}\n```\n" for block in blocks)
     assert (run_page(text, tmp_path).returncode == 0) == passes
+
+
+# Each is added to the module whose imports the page says that it needs.
+EXTENSIONS = """
+```python
+import math
+from ipaddress import IPv4Address
+from typing import Annotated
+
+import packed
+from packed._compiler.ops.numbers import floats
+from packed._markers import Number
+from packed._schema.logical import handles
+
+exec({operation!r}, vars(floats))
+exec({field_type!r}, vars(handles) | dict(IPv4Address=IPv4Address, Number=Number))
+
+class Network(packed.PackedObject):
+    address: Annotated[IPv4Address, packed.u32]
+    hosts: packed.u16
+
+@packed.jit(strict=True)
+def links(networks):
+    return sum(math.comb(each.hosts, 2) for each in networks)
+
+networks = packed.Array[Network]([Network(IPv4Address(n), n) for n in (0, 1, 5, 65535)])
+assert networks[2].address == IPv4Address("0.0.0.5")
+assert links(networks) == 10 + math.comb(65535, 2)
+```
+"""
+
+
+def test_the_architecture_pages_extensions_work_as_written(tmp_path):
+    pytest.importorskip("llvmlite")
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    field_type, operation = re.findall(r"```text\n(@.*?)```", page, re.DOTALL)
+    result = run_page(EXTENSIONS.format(field_type=field_type, operation=operation), tmp_path)
+    assert result.returncode == 0, result.stderr

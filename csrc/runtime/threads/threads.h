@@ -39,7 +39,7 @@ int poll_chunk(void);
 /* The state of the running chunk's random numbers, or NULL outside a chunk. */
 uint64_t *stream_of_chunk(void);
 
-/* overlap.c. It is part of what pool.c exports. */
+/* overlap.c. It is part of what thread_pool.c exports. */
 int export_overlap(PyObject *runtime);
 
 #endif

@@ -26,6 +26,7 @@ Form = Callable[..., Value | None]
 Pattern = type | UnionType | Callable[[ty.Type], object] | EllipsisType
 _T = TypeVar("_T")
 _F = TypeVar("_F", bound=Form)
+_LIBRARIES = sys.stdlib_module_names - {"unittest"} | {"packed", "numpy"}
 
 
 def _fits(argument: Value, pattern: Pattern) -> bool:
@@ -82,6 +83,14 @@ def ask(hook: object, matched: Sequence[Value], c: object, *given: object) -> Va
     return next(filter(None, results), None)
 
 
+def is_genuine(function: object) -> bool:
+    """False for a mock, or other code that a program has put in the place of a library's."""
+    home = (function if isinstance(function, type) else type(function)).__module__
+    if isinstance(function, FunctionType):
+        home = function.__globals__.get("__name__", "")
+    return home.partition(".")[0] in _LIBRARIES
+
+
 class _Adder:
     def __call__(
         self,
@@ -108,7 +117,7 @@ class _Adder:
         counts = range(len(fixed) - optional, len(fixed) + 1 if fixed == patterns else sys.maxsize)
 
         def add(form: _F) -> _F:
-            for each in function if isinstance(function, list) else [function]:
+            for each in filter(is_genuine, function if isinstance(function, list) else [function]):
                 for order in [fixed[::-1], fixed] if either_order else [fixed]:
                     told = partial(form, each) if is_told else form
                     made = Rule(each, order, counts, told, keywords, turn)

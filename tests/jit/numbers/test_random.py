@@ -2,6 +2,7 @@
 
 import random
 from random import gauss
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -180,3 +181,22 @@ def test_a_generator_that_compiled_code_makes_is_drawn_from_natively():
         return [dice.randint(1, 6) + dice.random() for _ in range(9)]
 
     assert packed.jit(roll, strict=True)(5) == roll(5)
+
+
+@pytest.mark.parametrize("name", ["randrange", "_randbelow", "getrandbits"])
+def test_a_mock_of_a_method_that_draws_is_called(name):
+    with mock.patch.object(random.Random, name, return_value=3):
+        assert packed.jit(lambda dice: dice.randint(0, 5))(random.Random(1)) == 3
+
+
+def test_what_is_patched_when_the_compiler_loads_is_not_taken_for_the_original(run_script):
+    script = """
+import math, random, packed
+from unittest import mock
+
+random.Random.randrange = lambda *given: 77
+with mock.patch("math.floor", return_value=88):
+    assert packed.jit(lambda x: (random.randint(0, 5), math.floor(x)))(1.5) == (77, 88)
+"""
+    finished = run_script(script)
+    assert finished.returncode == 0, finished.stderr

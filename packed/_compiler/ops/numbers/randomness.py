@@ -13,6 +13,7 @@ import random
 from packed import _core
 from packed._compiler import ir
 from packed._compiler.infer import Context, Value, integer, need, rule, ty
+from packed._compiler.infer.table import is_genuine
 from packed._compiler.ops.attributes import from_class
 from packed._compiler.runtime.watches import ABSENT
 from packed._compiler.stdlib import numbers
@@ -42,12 +43,11 @@ def make_generator(c: Context, *seed: Value) -> Value:
 def _has_known_layout() -> bool:
     """CPython does not publish where the state lies, so a draw is tried against its own."""
     ours, theirs = _random.Random(7), _random.Random(7)
-    is_as_expected: bool = _core.runtime["holds_state"](ours, theirs.getstate())
-    return is_as_expected
+    return bool(_core.runtime["holds_state"](ours, theirs.getstate()))
 
 
 @rule(getattr, Random | ty.Known, str)
-def attribute(c: Context, generator: Value, name: str) -> Value | None:
+def attribute(c: Context, generator: Value, name: str) -> Value:
     need(generator.type.cls is random.Random and name != "gauss_next")
     if isinstance(generator.type, ty.Known):
         need(name not in vars(generator.type.value))
@@ -79,7 +79,8 @@ def draw_bits(function: object, c: Context, generator: Value, given: Value) -> V
 def draw_int(function: object, c: Context, generator: Value, *given: Value) -> Value:
     """Python draws it, or raises, unless the range has no step and is small and not empty."""
     for name, standard in _STANDARD.items():  # the methods that the others are built on
-        need(need(attribute(c, generator, name)).parts[0].known is standard)
+        need(c.class_attribute(random.Random, name) is standard and is_genuine(standard))
+        attribute(c, generator, name)  # which declines if the generator hides it
     if len(given) > 2 or not all(each.bounds.lies_within(ty.I64) for each in given):
         return c.guess(c.invoke(function, generator, *given), ty.I64 if len(given) > 2 else ty.ANY)
     low, high = [integer(0), *given][-2:]

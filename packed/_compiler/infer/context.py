@@ -15,7 +15,7 @@ from packed._compiler.infer.builder import Unreachable
 from packed._compiler.infer.intervals import IntBuilder
 from packed._compiler.infer.ty import lattice, scalars
 from packed._compiler.infer.ty.lattice import ANY, NONE, UNEXPECTED, Type, Union, Value, join_all
-from packed._compiler.infer.ty.scalars import FLOAT, I64, WIDE, Float, Int, constant
+from packed._compiler.infer.ty.scalars import FLOAT, I64, WIDE, Float, Int, IntSubclass, constant
 from packed._compiler.options import Options
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import Source
@@ -134,6 +134,8 @@ class Context(IntBuilder, ABC):
 
     def check(self, condition: ir.Atom, failure: object, *given: Passed, rescue: str = "") -> None:
         """Unless the condition holds, calls the Python function `failure`, which must raise."""
+        if given and isinstance(last := given[-1], Value) and isinstance(last.type, IntSubclass):
+            failure, given = partial(last.type.refuse, failure), (*given[:-1], self.as_int(last))
         operands = ir.address_of(failure), *map(self.passed, given)
         if not (isinstance(condition, ir.Literal) and condition.value):
             routine = ir.Routine.named(rescue) if rescue else None

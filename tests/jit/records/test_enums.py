@@ -201,3 +201,20 @@ def test_a_number_with_no_member_goes_into_a_variant_as_an_int():
 
     for side in (Side.SELL, 9):
         same_repr(move, Order(side))
+
+
+@pytest.mark.parametrize(
+    ("function", "given"),
+    [
+        (lambda x: Side(x), False),
+        (lambda x: Side(x), Perm.RUN),
+        (lambda x: Order(side=x), Top.LAST),
+        (lambda x: np.int8(x), Perm(200)),
+    ],
+)
+def test_an_error_shows_the_member_or_bool_that_was_given(function, given):
+    with pytest.raises((ValueError, OverflowError)) as expected:
+        function(given)
+    with pytest.raises(expected.type) as actual:
+        packed.jit(function)(given)
+    assert str(actual.value) == str(expected.value)

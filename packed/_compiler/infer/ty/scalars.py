@@ -204,6 +204,10 @@ class IntSubclass(Type):
         """Whether the class has its own meaning for an operator, such as "or"."""
         return False
 
+    def refuse(self, failure: object, *given: int) -> None:
+        """Gives a check's failure the instance for its last number, which only now is boxed."""
+        raise NotImplementedError
+
 
 class Single(Type):
     """A float of 32 bits that is not Python's. Whatever asks for a float widens it."""

@@ -163,7 +163,7 @@ def part_of(c: Context, array: Value, key: Value, is_private: bool = False) -> V
         elif all(end.type == ty.NONE for end in index.parts):
             axes.append((extent, stride))
         else:
-            start, step, count = need(slice_bounds(c, index, extent))
+            start, step, count = slice_bounds(c, index, extent)
             is_empty = c.compare("eq", count, 0)
             first = c.select(is_empty, first, start.atom)
             axes.append((count, c.select(is_empty, stride, c.binary("mul", stride, step.atom))))

@@ -129,7 +129,7 @@ def converted(c: Context, value: Value, item: Item, column: Value | None = None)
         return rounded
     if item.kind == "b":
         return c.apply(operator.truth, value)
-    value = _truncated(c, value, item) if is_float else c.as_int(value)
+    value = _truncated(c, value, item) if is_float else value
     if not c.options.checked:
         return item.codec.convert(c, value)
     return c.limited(value, item.interval, _held, *context, value)

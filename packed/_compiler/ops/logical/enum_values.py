@@ -86,6 +86,10 @@ class Numbered(ty.IntSubclass, Unboxed):
     def overrides(self, operation: str) -> bool:
         return self.is_flag and operation in (*_BITWISE, "invert")
 
+    def refuse(self, failure: object, *given: int) -> None:
+        assert callable(failure)
+        failure(*given[:-1], IntegerEnum(self.enum).load(given[-1]))
+
     def merged(self, other: Self) -> ty.Type:
         number = self.number.merged(other.number)
         return Numbered(number, self.enum, self.is_member and other.is_member)
@@ -196,7 +200,7 @@ def _by_number(c: Context, whole: Numbered, given: Value) -> Value:
     member = whole.of(c.clipped(number, ty.WIDE))
     if whole.is_flag or not is_plain:
         return c.usually(exists, lambda: member, ty.UNEXPECTED, whole.enum, given)
-    c.check(exists, whole.enum, number)
+    c.check(exists, whole.enum, given)
     return member
 
 

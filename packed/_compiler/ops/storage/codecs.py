@@ -190,12 +190,11 @@ class Integer(Bits):
         self.check_class(c, value, isinstance(value.type, own))
         if isinstance(value.type, ty.Bool) and self.info.kind == "bool":
             return value
-        value = c.as_int(value)
         if c.options.checked:
             c.check(c.fits(value, self.interval), self.refuse, value)
             if self.info.kind != "bool":
                 return c.clipped(value, self.interval)
-        return self._loaded(c, value.atom)
+        return self._loaded(c, c.as_int(value).atom)
 
     def store(self, c: Context, at: Location, value: Value) -> None:
         self.store_bits(c, at, c.as_int(value).atom)

@@ -12,7 +12,7 @@ from packed._compiler.infer import Context, Value, boolean, constant, need, rule
 from packed._compiler.infer.calls import call_value
 from packed._compiler.infer.context import Arguments, Keywords
 from packed._compiler.ops.attributes import by_attribute, is_built_in, lacks
-from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS, with_in_place
+from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS
 from packed._compiler.runtime.watches import ABSENT
 
 _NOT_IMPLEMENTED = ty.Known(NotImplemented)
@@ -62,6 +62,17 @@ def _reflected(
     return function(_inert(type(left).__name__), _inert(type(right).__name__))
 
 
+def _not_in_place(function: Callable[..., object], left: object, right: object) -> object:
+    """What Python does once the method for the like of `+=` has given NotImplemented."""
+    try:
+        return vars(operator)[f"__{OPERATORS[function]}__"](left, right)
+    except TypeError as error:
+        is_from_method = error.__traceback__ and error.__traceback__.tb_next
+        if is_from_method or not str(error).startswith("unsupported operand"):
+            raise
+    return function(_inert(type(left).__name__), _inert(type(right).__name__))
+
+
 @cache
 def _inert(class_name: str) -> object:
     """An object that has no operators, so that Python words the error."""
@@ -73,9 +84,15 @@ def operate(function: BuiltinFunctionType, c: Context, left: Value, right: Value
     name = OPERATORS.get(function) or COMPARISONS[function]
     if function.__name__ == f"i{name}":
         if defines(c, left, f"__i{name}__"):
-            plain = partial(c.apply, with_in_place(name)[0], left, right)
+            plain = partial(c.apply, _not_in_place, function, left, right)
             return _unless_declined(c, call_special(c, f"__i{name}__", left, right), plain)
         need(lacks(c, left, f"__i{name}__"))
+    return binary(c, constant(function), left, right)
+
+
+@rule(_not_in_place, ty.Known, ty.Type, ty.Type)
+def binary(c: Context, function: Value, left: Value, right: Value) -> Value:
+    name = OPERATORS.get(function.known) or COMPARISONS[function.known]
 
     def after(result: Value, untried: str) -> Value:
         finish = partial(c.invoke_as, ty.UNEXPECTED, _reflected, function, untried, left, right)

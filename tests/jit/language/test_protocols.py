@@ -225,6 +225,30 @@ def test_an_operator_that_both_operands_decline_ends_as_in_python(function):
     agree(work)
 
 
+class Immutable:
+    def __iadd__(self, other):
+        return NotImplemented
+
+
+class Adding(Immutable):
+    def __add__(self, other):
+        return NotImplemented if other is None else 1 + other
+
+
+@pytest.mark.parametrize("cls", [Immutable, Adding])
+@pytest.mark.parametrize("other", [2, None, "text", object()])
+def test_an_operator_that_is_declined_in_place_goes_on_as_in_python(cls, other):
+    def work():
+        total = cls()
+        try:
+            total += other
+        except TypeError as error:
+            return str(error)
+        return total
+
+    agree(work)
+
+
 def test_the_name_of_an_attribute_must_be_a_string():
     def work():
         aloof = Aloof()

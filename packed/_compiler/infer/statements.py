@@ -10,7 +10,7 @@ from packed._compiler.frontend.graph import ITERATOR, Action, Block, Constant, O
 from packed._compiler.infer import names, ty
 from packed._compiler.infer.body import Body, Start
 from packed._compiler.infer.calls import Caller, is_library_module
-from packed._compiler.infer.stores import is_assigned_in, is_assigned_within
+from packed._compiler.infer.stores import is_assigned_implicitly, is_assigned_in, is_assigned_within
 from packed._compiler.infer.ty import Value, constant
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import Source
@@ -30,7 +30,7 @@ def _may_hold_generator(iterator: ty.Type) -> bool:
     """Whether it is one of Python's own iterators, or is built on one, as `zip` may be."""
     if isinstance(iterator, ty.Iterator | ty.Union):
         return any(map(_may_hold_generator, iterator.parts))
-    return iterator in (ty.ANY, ty.UNEXPECTED)
+    return ty.is_unknown(iterator)
 
 
 def as_written(name: Operand) -> str:
@@ -56,6 +56,8 @@ class Statements(Caller):
         if key not in found:
             is_own = namespace is self.scope.namespace or not is_library_module(namespace)
             found[key] = is_own and is_assigned_in(namespace, source, name)
+            if found[key] and is_assigned_implicitly(namespace, source, name):
+                self.assumptions.refute("no hidden calls")
         return found[key]
 
     def read(self, operand: Operand) -> Value:
@@ -115,7 +117,7 @@ class Statements(Caller):
         def made(member: Value) -> Value:
             if not is_told_apart(member.type):
                 return member
-            return self.expect(self.box(member), member.type.reboxed(), failures.changed_type)
+            return self.expect(self.box(member), member.type.reboxed())
 
         return self.split(value, made) if any(map(is_told_apart, value.type.members)) else value
 

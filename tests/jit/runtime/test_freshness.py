@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import types
+from collections import defaultdict
 
 import pytest
 
@@ -301,3 +302,58 @@ def test_a_store_by_a_function_that_the_interpreter_runs_is_seen_at_once(call):
     exec(HIDDEN.format(call=call), vars(module))
     items = [module.Quiet(), module.Loud(), *[module.Quiet()] * 50]
     assert packed.jit(module.work)(items) == (1, 1, 1)
+
+
+IMPLICIT = """
+count = 0
+
+def bump():
+    global count
+    count += 1
+    return 1
+
+class Plain:
+    def __add__(self, other):
+        return NotImplemented
+
+class Counted:
+    {member}
+
+def work(item, plain, table, numbers):
+    {step}
+    return count
+"""
+
+
+@pytest.mark.parametrize(
+    ("member", "step"),
+    [
+        ("def __lt__(self, other): return bump()", "[item, item].sort()"),
+        ("def __hash__(self): return bump()", "item in table"),
+        ("def __radd__(self, other): return bump()", "plain + item"),
+        ("size = property(None, lambda self, size: bump())", "item.size = 1"),
+        ("def numbers(): yield bump()", "sum(numbers)"),
+        ("pass", "table[0]"),
+    ],
+    ids=["order", "hash", "reflection", "property", "generator", "factory"],
+)
+def test_a_store_by_a_function_that_runs_with_no_call_written_is_seen_at_once(member, step):
+    module = types.ModuleType("implicit")
+    exec(IMPLICIT.format(member=member, step=step), vars(module))
+    table, numbers = defaultdict(module.bump), getattr(module.Counted, "numbers", tuple)()
+    assert packed.jit(module.work)(module.Counted(), module.Plain(), table, numbers) == 1
+
+
+def test_a_store_to_a_cell_by_a_special_method_is_seen_at_once():
+    count = 0
+
+    class Counted:
+        def __hash__(self):
+            nonlocal count
+            count += 1
+            return 0
+
+    def work(item):
+        return item in {1: 2}, count
+
+    assert packed.jit(work)(Counted()) == (False, 1)

@@ -12,7 +12,15 @@ from dataclasses import replace
 from functools import cache, partial
 from inspect import CO_GENERATOR
 from math import prod
-from types import BuiltinMethodType, CodeType, FunctionType, MethodDescriptorType, MethodType
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    NoneType,
+)
 
 from packed._compiler import ir
 from packed._compiler.frontend.graph import Unsupported
@@ -21,7 +29,7 @@ from packed._compiler.infer import ty
 from packed._compiler.infer.assumptions import is_mutable_class
 from packed._compiler.infer.body import can_fuse
 from packed._compiler.infer.context import Arguments, Context, Keywords
-from packed._compiler.infer.names import as_callee, lifted
+from packed._compiler.infer.names import as_callee, is_definition, lifted
 from packed._compiler.infer.table import ask, rules_for
 from packed._compiler.infer.ty import Value, constant
 from packed._compiler.options import Options
@@ -51,6 +59,7 @@ for _name, _api in _ARITHMETIC.items():
 _BY_ADDRESS = {id(function): routine for function, routine in ROUTINES.items()}
 _MOST_ARGUMENTS = 4
 _COMPARISONS = [id(vars(operator)[name]) for name in ("lt", "le", "eq", "ne", "gt", "ge")]
+_INERT = (int, float, bool, complex, str, bytes, range, NoneType)
 
 
 @cache
@@ -362,6 +371,16 @@ def _is_users_function(given: ty.Type) -> bool:
         given = ty.Known(given.value.__func__)
     is_callable = isinstance(given, ty.Known) and callable(given.value)
     return isinstance(given, ty.Closure) or (is_callable and not _leaves_globals_alone(given))
+
+
+def is_inert(given: ty.Type) -> bool:
+    """Whether nothing that CPython does with such a value runs any of the program's code."""
+    if isinstance(given, ty.Union | ty.Tuple | ty.Method):
+        return all(map(is_inert, given.parts))
+    if isinstance(given, ty.Known) and is_definition(given.value):
+        is_bound = not isinstance(getattr(given.value, "__self__", None), ModuleType | None)
+        return not (is_bound or _is_users_function(given))
+    return given == ty.UNBOUND or given.cls in _INERT or _module_of(given.cls) == "numpy"
 
 
 def _leaves_globals_alone(function: ty.Type) -> bool:

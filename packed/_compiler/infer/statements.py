@@ -9,8 +9,8 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.graph import ITERATOR, Action, Block, Constant, Operand, Statement
 from packed._compiler.infer import names, ty
 from packed._compiler.infer.body import Body, Start
-from packed._compiler.infer.calls import Caller, is_library_module
-from packed._compiler.infer.stores import is_assigned_implicitly, is_assigned_in, is_assigned_within
+from packed._compiler.infer.calls import Caller, is_inert
+from packed._compiler.infer.stores import is_assigned_anywhere, is_assigned_within
 from packed._compiler.infer.ty import Value, constant
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import Source
@@ -51,14 +51,19 @@ class Statements(Caller):
         return self.body.is_read_after(variable, self.source, self.statement)
 
     def is_assigned(self, source: Source, owner: object, name: str) -> bool:
-        namespace = owner if isinstance(owner, dict) else self.scope.namespace
-        key, found = (id(namespace), source, name), self.assumptions.assigned
+        key, found = (id(owner), name), self.assumptions.assigned
         if key not in found:
-            is_own = namespace is self.scope.namespace or not is_library_module(namespace)
-            found[key] = is_own and is_assigned_in(namespace, source, name)
-            if found[key] and is_assigned_implicitly(namespace, source, name):
-                self.assumptions.refute("no hidden calls")
+            found[key] = is_assigned_anywhere(self.scope.namespace, source, owner, name)
         return found[key]
+
+    def add(self, operation: ir.Operation) -> None:
+        """CPython may reach the program's own code from an operand, as by its `__hash__`."""
+        is_call = operation.opcode in ("invoke", "routine") and operation.runs_python
+        if (is_call or operation.opcode == "adopt") and self.site and not self.is_raising:
+            given = (self.state.get(o, NO_VALUE) for o in self.statement.operands if type(o) is str)
+            if not all(is_inert(each.type) for each in given):
+                self.assumptions.refute("no hidden calls")
+        super().add(operation)
 
     def read(self, operand: Operand) -> Value:
         """A value that has state is boxed first, unless this is the last use of its variable."""

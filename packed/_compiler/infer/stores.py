@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
-from inspect import CO_GENERATOR
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 
 from packed._compiler.frontend import bytecode
+from packed._compiler.infer.calls import is_library_module
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import Source
 
+Namespace = dict[str, object]
 _OPNAMES: dict[Source, tuple[str, ...]] = {
     "global": ("STORE_GLOBAL", "DELETE_GLOBAL"),
     "cell": ("STORE_DEREF", "DELETE_DEREF"),
@@ -17,55 +19,44 @@ _OPNAMES: dict[Source, tuple[str, ...]] = {
 }
 
 
-def is_assigned_in(namespace: dict[str, object], source: Source, name: str) -> bool:
+def is_assigned_anywhere(home: Namespace, source: Source, owner: object, name: str) -> bool:
+    """Whether a function of the program may assign the name, which code in `home` reads."""
+    if isinstance(owner, dict):
+        if (owner is home or not is_library_module(owner)) and _is_assigned_in(owner, source, name):
+            return True
+        owner = sys.modules.get(str(owner.get("__name__")), owner)
+    elif _is_assigned_in(home, source, name):
+        return True
+    # Any other module assigns it as an attribute of something that it has imported.
+    modules = [vars(each) for each in list(sys.modules.values()) if type(each) is ModuleType]
+    own = (each for each in modules if source != "cell" and not is_library_module(each))
+    users = (each for each in own if id(owner) in map(id, list(each.values())))
+    return any(_is_assigned_in(each, "class attribute", name) for each in users)
+
+
+def _is_assigned_in(namespace: Namespace, source: Source, name: str) -> bool:
     """Whether a function or method of the module, or one nested in those, assigns to the name."""
-    return any(_assigns(code, source, name) for code, _ in _code_in(namespace))
-
-
-def is_assigned_implicitly(namespace: dict[str, object], source: Source, name: str) -> bool:
-    """As `is_assigned_in`, among the functions that run with no call written, and all they name."""
-    codes = [code for code, _ in _code_in(namespace)]
-    names = {code.co_name for code, is_implicit in _code_in(namespace) if is_implicit}
-    while more := {n for code in codes if code.co_name in names for n in _named_by(code)} - names:
-        names |= more
-    return any(_assigns(code, source, name) for code in codes if code.co_name in names)
+    return any(_assigns(code, source, name) for code in _code_in(namespace))
 
 
 def is_assigned_within(code: CodeType, source: Source, name: str) -> bool:
     """Whether a function that is nested in the code assigns to the name."""
-    return any(_assigns(each, source, name) for each in _nested_in(code))
-
-
-def _nested_in(code: CodeType) -> list[CodeType]:
-    inner = (each for each in code.co_consts if type(each) is CodeType)
-    return [deeper for each in inner for deeper in (each, *_nested_in(each))]
-
-
-def _named_by(code: CodeType) -> tuple[str, ...]:
-    return *code.co_names, *code.co_freevars, *(each.co_name for each in _nested_in(code))
+    return any(_assigns(each, source, name) for each in code.co_consts if type(each) is CodeType)
 
 
 def _assigns(code: CodeType, source: Source, name: str) -> bool:
-    if name not in (code.co_freevars if source == "cell" else code.co_names):
-        return False
-    names = bytecode.variables(code) if source == "cell" else code.co_names
-    numbers = (n for _, opname, n, _ in bytecode.opcodes(code) if opname in _OPNAMES[source])
-    return any(names[number] == name for number in numbers)
+    if name in (code.co_freevars if source == "cell" else code.co_names):
+        names = bytecode.variables(code) if source == "cell" else code.co_names
+        numbers = (n for _, opname, n, _ in bytecode.opcodes(code) if opname in _OPNAMES[source])
+        if any(names[number] == name for number in numbers):
+            return True
+    return is_assigned_within(code, source, name)
 
 
-def _is_implicit(code: CodeType) -> bool:
-    is_special = code.co_name.startswith("__") and code.co_name != "__init__"
-    return is_special or bool(code.co_flags & CO_GENERATOR)
-
-
-def _code_in(namespace: dict[str, object]) -> Iterator[tuple[CodeType, bool]]:
-    """Each function's code, and whether it is a special method, a property or a generator.
-
-    It looks only at the types of the values, and so runs none of their code.
-    """
+def _code_in(namespace: Namespace) -> Iterator[CodeType]:
+    """It looks only at the types of the values, and so runs none of their code."""
     found, module = list(namespace.values()), namespace.get("__name__")
     seen: set[int] = set()
-    accessors: list[object] = []
     for each in found:
         if id(each) in seen:
             continue
@@ -79,9 +70,7 @@ def _code_in(namespace: dict[str, object]) -> Iterator[tuple[CodeType, bool]]:
             found.append(each.__func__)
         elif type(each) is property:
             found += each.fget, each.fset
-            accessors += each.fget, each.fset
         elif type(each) is FunctionType:
             found.append(vars(each).get("__wrapped__"))
             if each.__globals__ is namespace:
-                for code in each.__code__, *_nested_in(each.__code__):
-                    yield code, each in accessors or _is_implicit(code)
+                yield each.__code__

@@ -334,14 +334,30 @@ def work(item, plain, table, numbers):
         ("size = property(None, lambda self, size: bump())", "item.size = 1"),
         ("def numbers(): yield bump()", "sum(numbers)"),
         ("pass", "table[0]"),
+        ("act = staticmethod(bump); __len__ = lambda self: self.act()", "len([item][len(table)])"),
+        ("def __init__(self, *given): given and bump()", "list(map(Counted, 'a'.split()))"),
+        ("def __del__(self): hasattr(self, 'a') and bump()", "x = [Counted()]; x[0].a = x[0] = 0"),
     ],
-    ids=["order", "hash", "reflection", "property", "generator", "factory"],
+    ids=["order", "hash", "reflection", "property", "generator", "factory", "alias", "init", "del"],
 )
 def test_a_store_by_a_function_that_runs_with_no_call_written_is_seen_at_once(member, step):
     module = types.ModuleType("implicit")
     exec(IMPLICIT.format(member=member, step=step), vars(module))
     table, numbers = defaultdict(module.bump), getattr(module.Counted, "numbers", tuple)()
     assert packed.jit(module.work)(module.Counted(), module.Plain(), table, numbers) == 1
+
+
+@pytest.mark.parametrize("target", ["settings", "Limits"])
+def test_a_store_by_a_special_method_of_another_module_is_seen_at_once(monkeypatch, target):
+    settings, other = types.ModuleType("settings"), types.ModuleType("other")
+    for module in settings, other:
+        monkeypatch.setitem(sys.modules, module.__name__, module)
+    reading = "count" if target == "settings" else "Limits.count"
+    source = "count = 0\nclass Limits: count = 0\ndef work(item): return item in {1: 2}, "
+    exec(source + reading, vars(settings))
+    source = "import settings\nfrom settings import Limits\nclass Counted:\n def __hash__(self): "
+    exec(f"{source}{target}.count += 1; return 0", vars(other))
+    assert packed.jit(settings.work)(other.Counted()) == (False, 1)
 
 
 def test_a_store_to_a_cell_by_a_special_method_is_seen_at_once():

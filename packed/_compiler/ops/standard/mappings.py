@@ -57,7 +57,6 @@ def item(c: Context, mapping: Value, key: Value) -> Value:
     if mapping.type.cls is Counter and _counts_from_zero(c):
         return c.apply(dict.get, mapping, key, 0)
     if mapping.type.cls is defaultdict:
-        c.assumptions.refute("no hidden calls")  # its factory may be any function
         note(c, mapping, key.type)
     return c.guess(c.routine("dict_subscript", mapping.atom, key), guess_at(c, mapping, VALUE))
 

@@ -5,15 +5,16 @@ import re
 
 import pytest
 
+from packed._compiler.ir import Routine
 from packed._compiler.ir.printer import show
 from packed._compiler.ir.verifier import verify
 from packed._compiler.transforms.refcounts import insert_refcounts
 from tests.compiler.ir_text import parse
 
 
-def counted(body):
+def counted(body, **names):
     heading = "function f -> (ref)\nb0(a: ref, p: ptr, c: i1):\n"
-    function = parse(heading + body.replace(";", "\n") + "\nerror:\nunwind")
+    function = parse(heading + body.replace(";", "\n") + "\nerror:\nunwind", **names)
     insert_refcounts(function)
     verify(function)
     return "; ".join(line.strip() for line in show(function).splitlines()[2:])
@@ -36,6 +37,13 @@ def test_a_reference_is_released_after_its_last_use():
 def test_an_object_outlives_the_use_of_an_address_within_it(access):
     text = counted(f"x: ref = catch; q: ptr = offset x, 16; {access}; unwind")
     assert text.endswith("keep v3; decref v3; unwind")
+
+
+def test_an_object_outlives_a_routine_that_is_given_an_address_within_it():
+    body = "x: ref = catch; q: ptr = offset x, 16; r: ptr = offset q, 8; routine[free] r; unwind"
+    assert counted(body, free=Routine.named("free_block")).endswith(
+        " v5; keep v3; decref v3; unwind"
+    )
 
 
 def test_memory_takes_the_count_of_a_reference_that_dies():

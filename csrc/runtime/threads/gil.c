@@ -51,13 +51,31 @@ static void give_back_gil(const PyGILState_STATE *state)
     PyGILState_Release(*state);
 }
 
-bool is_numpy_array(PyObject *object)
+static bool is_numpy_array(PyObject *object)
 {
     PyTypeObject *cls = Py_TYPE(object);
     while (cls != NULL && strcmp(cls->tp_name, "numpy.ndarray") != 0) {
         cls = cls->tp_base;
     }
     return cls != NULL;
+}
+
+/* The start of NumPy's PyArrayObject, which is part of its ABI. */
+typedef struct {
+    PyObject head;
+    char *data;
+    int ndim;
+    Py_ssize_t *shape, *strides;
+    PyObject *base;
+} NumpyArray;
+
+PyObject *resizable_array(PyObject *object)
+{
+    PyObject *found = NULL;
+    for (; object != NULL && is_numpy_array(object); object = ((NumpyArray *)object)->base) {
+        found = object;
+    }
+    return found;
 }
 
 /* Whether it is one of the buffers that compiled code reads, and that Python can resize or close.
@@ -82,7 +100,7 @@ static PyObject *hold_buffer(PyObject *object)
         Py_RETURN_NONE;
     }
     if (is_numpy_array(object)) { /* `resize` ignores exports, but never a weak reference */
-        return PyWeakref_NewRef(object, NULL);
+        return PyWeakref_NewRef(resizable_array(object), NULL);
     }
     PyObject *view = PyMemoryView_FromObject(object);
     if (view == NULL && PyErr_ExceptionMatches(PyExc_ValueError)) {

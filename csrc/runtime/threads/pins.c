@@ -114,10 +114,11 @@ static int pin_object(PyObject *object, int64_t may_run_python)
  * who ask for one with no callback are given the same. */
 static int hold_array(PyObject *object)
 {
-    if (object == NULL || !is_numpy_array(object)) {
+    PyObject *array = resizable_array(object);
+    if (array == NULL) {
         return 0;
     }
-    PyObject *weak = PyWeakref_NewRef(object, NULL);
+    PyObject *weak = PyWeakref_NewRef(array, NULL);
     int added = weak ? add_member(&innermost->arrays, weak, true) : -1;
     Py_XDECREF(weak);
     return added;
@@ -126,6 +127,16 @@ static int hold_array(PyObject *object)
 static void drop_arrays(void)
 {
     release_all(&innermost->arrays);
+}
+
+/* Before an operator or the like, which seldom runs Python code unless its operand is one of these.
+ */
+static void drop_arrays_for(PyObject *operand)
+{
+    PyTypeObject *cls = operand ? Py_TYPE(operand) : &PyBaseObject_Type;
+    if (cls == &PyGen_Type || !PyType_HasFeature(cls, Py_TPFLAGS_IMMUTABLETYPE)) {
+        drop_arrays();
+    }
 }
 
 void open_pins(Pins *pins)
@@ -165,6 +176,7 @@ int export_pins(PyObject *runtime)
         ROUTINE(pin_object, "ref i64 -> i32", ANYTHING),
         ROUTINE(hold_array, "ref -> i32", EDITS),
         ROUTINE(drop_arrays, "->", LOOKS | WRITES),
+        ROUTINE(drop_arrays_for, "ref ->", LOOKS | WRITES),
         ROUTINE(open_pins, "ptr ->", READS | WRITES),
         ROUTINE(close_pins, "ptr ->", ANYTHING & ~FAILS),
         NUMBER("sizeof(Pins)", sizeof(Pins)),

@@ -13,7 +13,8 @@ static inline PyObject *root_of(PyObject *object)
                                                       : NULL;
 }
 
-bool is_numpy_array(PyObject *object);
+/* The NumPy array whose `resize` would move this one's data, or NULL if this is no array. */
+PyObject *resizable_array(PyObject *object);
 
 /* A hash table that holds a reference to each of its members. */
 typedef struct {

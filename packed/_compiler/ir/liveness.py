@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from packed._compiler.ir.control_flow import predecessors
-from packed._compiler.ir.kinds import Kind
 from packed._compiler.ir.nodes import Atom, Block, Operation, Variable
 
 
@@ -18,10 +17,12 @@ def bits_in(members: int) -> Iterator[int]:
 
 
 class Liveness:
-    """Follows the variables of one kind, or of all. Earlier definitions have lower bits."""
+    """Follows some of the variables, or all. Earlier definitions have lower bits."""
 
-    def __init__(self, blocks: list[Block], kind: Kind | None = None) -> None:
-        self.variables = [v for block in blocks for v in block.defined() if kind in (None, v.kind)]
+    def __init__(
+        self, blocks: list[Block], is_followed: Callable[[Atom], bool] | None = None
+    ) -> None:
+        self.variables = [v for block in blocks for v in filter(is_followed, block.defined())]
         self._positions: dict[Atom, int] = {each: i for i, each in enumerate(self.variables)}
         # What each block needs from those before it, which leaves out its own parameters.
         self.live_in = dict.fromkeys(blocks, 0)

@@ -67,7 +67,7 @@ Atom = Variable | Literal | ObjectAddress | Symbol
 class Place:
     """A line of a Python function, for a traceback."""
 
-    code: CodeType
+    code: CodeType = field(hash=False)  # whose hash takes as long as the function is
     line: int
 
 

@@ -93,9 +93,10 @@ def _optimised(text: Text) -> Iterator[binding.ModuleRef]:
         for part in filter(None, (text.optimised, text.tidied)):
             module = stack.enter_context(binding.parse_assembly(heading + part, context))
             module.verify()
+            is_tidied = part is text.tidied
             with (
                 binding.create_pass_builder(machine, tuning) as builder,
-                _few_passes() if part is text.tidied else builder.getModulePassManager() as passes,
+                _few_passes(text) if is_tidied else builder.getModulePassManager() as passes,
             ):
                 passes.run(module, builder)
             parts.append(module)
@@ -104,12 +105,13 @@ def _optimised(text: Text) -> Iterator[binding.ModuleRef]:
         yield parts[0]
 
 
-def _few_passes() -> binding.ModulePassManager:
+def _few_passes(text: Text) -> binding.ModulePassManager:
     passes = binding.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
-    passes.add_jump_threading_pass()
-    passes.add_instruction_combine_pass()
+    if not text.is_huge:  # these can take time and memory as the square of a function's length
+        passes.add_jump_threading_pass()
+        passes.add_instruction_combine_pass()
     return passes
 
 

@@ -39,6 +39,10 @@ def insert_refcounts(function: ir.Function, may_be_lazy: bool = True) -> None:
     function.uncounted = {*writer.variables} - {*writer.members(writer.owned)}
 
 
+def _is_reference(atom: ir.Atom) -> bool:
+    return atom.kind == "ref"
+
+
 def _borrowed(flow: ir.Flow) -> set[ir.Atom]:
     """The references that may have been borrowed from memory."""
     found = flow.definitions.items()
@@ -78,14 +82,19 @@ def _slot_of(loaded: ir.Atom, flow: ir.Flow) -> object:
     return None
 
 
+def _steps(block: ir.Block, live: list[int]) -> Iterator[tuple[ir.Operation, int, int]]:
+    """Each operation, with what is live before it and after it."""
+    return zip(block.operations, live, live[1:], strict=False)
+
+
 class _Ownership(ir.Liveness):
     """Sets of references. One in none of them is kept alive by the caller, or is a constant."""
 
     def __init__(self, flow: ir.Flow, may_be_lazy: bool) -> None:
-        super().__init__(flow.blocks, "ref")
+        super().__init__(flow.blocks, _is_reference)
         if _keep_while_accessed(flow, self):
-            super().__init__(flow.blocks, "ref")  # afresh, with the new uses
-        self.flow, self.live = flow, {block: self.before_each(block) for block in flow.blocks}
+            super().__init__(flow.blocks, _is_reference)  # afresh, with the new uses
+        self.flow = flow
         new = self.set_of(it for it, by in flow.definitions.items() if by.opcode != "borrow")
         counted, borrowed = self.spread(new, flow.takers), self.set_of(_borrowed(flow))
         # Each variable that is counted brings a release, which may put others at risk.
@@ -95,16 +104,13 @@ class _Ownership(ir.Liveness):
         if may_be_lazy and counted & borrowed:
             takers, needy = self.usual_takers(borrowed), self.usually_at_risk() | self.taken_out()
             self.owned = self.spread(counted & (~borrowed | needy), takers)
-            for block, (first, *others) in self.live.items():
+            for block in flow.blocks:
+                first, *others = self.before_each(block)
                 for live in (first | self.set_of(block.parameters), *others):
                     while (lazy := live & counted & ~self.owned).bit_count() > _MOST_LAZY:
                         self.owned |= self.spread(lazy & -lazy, takers)
         self.lazy = counted & ~self.owned
         self.fragile = borrowed & ~counted  # only memory keeps these alive
-
-    def steps(self, block: ir.Block) -> Iterator[tuple[ir.Operation, int, int]]:
-        """Each operation, with what is live before it and after it."""
-        return zip(block.operations, self.live[block], self.live[block][1:], strict=False)
 
     def spread(self, members: int, takers: Mapping[ir.Atom, list[ir.Atom]]) -> int:
         """These, and the parameters that they reach."""
@@ -124,10 +130,11 @@ class _Ownership(ir.Liveness):
     def at_risk(self, counted: int) -> int:
         """What is live after some point where Python code may run."""
         found = 0
-        for block, live in self.live.items():
+        for block in self.flow.blocks:
+            live = self.before_each(block)
             if self.set_of(block.parameters) & counted & ~live[0]:
                 found |= live[0]
-            for operation, before, after in self.steps(block):
+            for operation, before, after in _steps(block, live):
                 found |= self.on_error(operation)
                 dying = (before | self.set_of(operation.results)) & counted & ~after
                 if (dying and operation.opcode != "give") or operation.runs_python:
@@ -143,7 +150,7 @@ class _Ownership(ir.Liveness):
         found = 0
         for block in self.flow.blocks:
             is_usual = block in self.flow.usual
-            for each, _, after in self.steps(block):
+            for each, _, after in _steps(block, self.before_each(block)):
                 found |= self.on_error(each)
                 if not is_usual:  # where a count costs less code than a hold
                     found |= self.set_of(each.results)
@@ -160,7 +167,7 @@ class _Ownership(ir.Liveness):
         live, borrowed = defaultdict[object, int](int), defaultdict[object, int](int)
         flow, found = self.flow, 0
         for block in flow.blocks:
-            for each, before, _ in self.steps(block):
+            for each, before, _ in _steps(block, self.before_each(block)):
                 if each.opcode == "borrow":
                     borrowed[_slot_of(each.operands[0], flow)] |= self.set_of(each.results)
                 elif each.opcode == "adopt" and block in flow.usual:
@@ -199,10 +206,10 @@ class _Writer(_Ownership):
         return _increfs(copied), dying
 
     def rewrite(self, block: ir.Block) -> None:
-        live, counted = self.live[block], self.owned | self.lazy
+        live, counted = self.before_each(block), self.owned | self.lazy
         unused = self.set_of(block.parameters) & counted & ~live[0]
         written, held = self.release(unused, self.lazy_in(live[0])), 0
-        for operation, before, after in self.steps(block):
+        for operation, before, after in _steps(block, live):
             results, lent = self.set_of(operation.results), 0
             if operation.runs_python:
                 # Unlike a routine, these count their own operands.

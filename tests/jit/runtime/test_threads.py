@@ -5,8 +5,10 @@ import sys
 import threading
 import warnings
 import weakref
+from collections import UserList
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import numpy as np
 import pytest
@@ -390,11 +392,13 @@ def in_a_chunk(signal, data):
     return total
 
 
+@pytest.mark.parametrize("is_view", [False, True])
 @pytest.mark.parametrize("function", [in_a_loop, in_a_chunk])
-def test_an_array_cannot_be_resized_while_a_loop_uses_it_without_the_gil(function):
+def test_an_array_cannot_be_resized_while_a_loop_uses_it_without_the_gil(function, is_view):
     data = np.full(2, 7)
     compiled = packed.jit(nogil=function is in_a_loop, parallel=True)(function)
-    with running(compiled, data), pytest.raises(ValueError, match="cannot resize"):
+    given = data[:] if is_view else data
+    with running(compiled, given), pytest.raises(ValueError, match="cannot resize"):
         data.resize(10**6, refcheck=False)
     data.resize(3, refcheck=False)
     assert data.tolist() == [7, 7, 0]
@@ -439,20 +443,161 @@ def from_a_global(signal, data, rows):
     ROW[1] = ROW[0]
 
 
+def from_a_tuple(signal, data, rows):
+    pair = rows[0], 1
+    gc.isenabled()
+    in_no_loop(signal, pair[0], rows)
+
+
+def from_a_union(signal, data, rows):
+    row = data if len(rows) else None
+    gc.isenabled()
+    if row is not None:
+        in_no_loop(signal, row, rows)
+
+
+def from_a_closure(signal, data, rows):
+    def read():
+        gc.isenabled()
+        in_no_loop(signal, data, rows)
+
+    read()
+
+
+def from_an_attribute(signal, data, rows):
+    in_no_loop(signal, rows.first, rows)
+
+
+def items_of(signal, data):
+    yield data[0]
+    spin(signal)
+    yield data[1]
+
+
+def in_a_fused_generator(signal, data, rows):
+    for _ in items_of(signal, data):
+        gc.isenabled()
+
+
+def in_a_stepped_generator(signal, data, rows):
+    items = items_of(signal, data)
+    return next(items) + next(items)
+
+
+def through_a_view(signal, data, rows):
+    rest = data[:]
+    gc.isenabled()
+    in_no_loop(signal, rest, rows)
+
+
+def through_numpys_view(signal, data, rows):
+    rows[0] = rest = data[:]
+    gc.isenabled()
+    in_no_loop(signal, rest, rows)
+
+
+def descend(depth):
+    return descend(depth - 1) + 1 if depth else gc.isenabled()
+
+
+def after_a_recursion(signal, data, rows):
+    descend(data[0])
+    in_no_loop(signal, data, rows)
+
+
+def resize_and_raise(data):
+    data.resize(data[0] - 5, refcheck=False)
+    raise KeyError(len(data))
+
+
+def after_a_callee_has_resized_and_raised(signal, data, rows):
+    try:
+        resize_and_raise(data)
+    except KeyError:
+        in_no_loop(signal, data, rows)
+
+
+def in_a_finally(signal, data, rows):
+    with suppress(KeyError):
+        try:
+            resize_and_raise(data)
+        finally:
+            in_no_loop(signal, data, rows)
+
+
+def after_an_operator(signal, data, rows):
+    data[1] = len(rows) * data[0]
+    in_no_loop(signal, data, rows)
+
+
+class Box:
+    def __init__(self, first):
+        self.first = first
+
+
 @pytest.mark.skipif(HAS_GIL, reason="no other thread runs during a plain call")
 @pytest.mark.parametrize(
     "function",
-    [from_a_list, from_a_dict, between_python_calls, after_an_exception, in_no_loop, from_a_global],
+    [
+        *(from_a_list, from_a_dict, from_a_global, from_a_tuple, from_a_union, from_a_closure),
+        *(from_an_attribute, in_no_loop, in_a_fused_generator, in_a_stepped_generator),
+        *(through_a_view, through_numpys_view, between_python_calls, after_a_recursion),
+        *(after_an_exception, after_a_callee_has_resized_and_raised, in_a_finally),
+        after_an_operator,
+    ],
 )
 def test_an_array_cannot_be_resized_during_a_plain_call_on_a_free_threaded_build(function):
     data = ROW if function is from_a_global else np.full(2, 7)
-    rows = {0: data} if function is from_a_dict else [data]
+    holders = {from_a_dict: {0: data}, from_an_attribute: Box(data)}
+    rows = UserList([0]) if function is after_an_operator else holders.get(function, [data])
     with (
         running(packed.jit(function), data, rows),
         pytest.raises(ValueError, match="cannot resize"),
     ):
         data.resize(10**6, refcheck=False)
     assert (data.tolist(), weakref.getweakrefcount(data)) == ([7, 7], 0)
+
+
+def test_a_call_can_resize_an_array_on_its_way_to_raising():
+    data = np.full(2, 8)
+    with pytest.raises(KeyError, match="3"):
+        packed.jit(resize_and_raise)(data)
+    assert (data.tolist(), weakref.getweakrefcount(data)) == ([8, 8, 0], 0)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda it, items: it[0],
+        lambda it, items: 1 + it,
+        lambda it, items: it < 1,
+        lambda it, items: 1 if it else 0,
+        lambda it, items: len(it),
+        lambda it, items: it.absent,
+        lambda it, items: f"{it}",
+        lambda it, items: next(items),
+        lambda it, items: [*items],
+    ],
+)
+def test_a_special_method_or_a_generator_can_resize_an_array_that_its_caller_reads(use):
+    data = np.full(2, 7)
+
+    def grow():
+        data.resize(len(data) + 1000, refcheck=False)
+        return 1
+
+    # What is not a plain function is left to CPython to call.
+    answer = staticmethod(partial(lambda *_: grow()))
+    methods = dict.fromkeys(["__getitem__", "__radd__", "__lt__", "__len__", "__getattr__"], answer)
+    methods["__format__"] = staticmethod(partial(lambda _: str(grow())))
+
+    @packed.jit
+    def read(data, it, items):
+        first = data[0]
+        use(it, items)
+        return first, data[-1], len(data)
+
+    assert read(data, type("Grower", (), methods)(), (grow() for _ in "a")) == (7, 0, 1002)
 
 
 def test_a_call_can_resize_its_own_arrays_and_lets_go_of_them_however_it_ends():

@@ -14,6 +14,17 @@ from packed._compiler import ir
 from packed._compiler.transforms.threads.gil import Survey, calling, is_arithmetic
 from packed._platform import HAS_GIL
 
+# How the names of the routines start that call a special method of their first or second operand.
+_PROTOCOLS = (
+    "PyObject_",
+    "PyNumber_",
+    "PySequence_",
+    "next_item",
+    "next_or",
+    "is_true",
+    "length_of",
+)
+
 
 def insert_pins(entry: ir.Function) -> None:
     bodies = [function.blocks() for function in ir.reachable_functions(entry)]
@@ -56,17 +67,17 @@ def _hold_arrays(entry: ir.Function, bodies: list[list[ir.Block]], blocks: list[
     if not arrays:
         return False
     constants = _constants_in(arrays)
-    drops = Survey(lambda each: each.opcode == "catch" or _calls_python(each))
+    drops = Survey(lambda each: each.opcode == "catch" or bool(_dropping(each)))
 
     def holding(*atoms: ir.Atom) -> list[ir.Operation]:
         return [calling("hold_array", each) for each in dict.fromkeys(atoms) if each in arrays]
 
     for body in bodies:
-        liveness = ir.Liveness(body)
+        liveness = ir.Liveness(body, lambda each: bases.get(each, each) in arrays)
         for block in body:
             written = list[ir.Operation]()
             for each, live in zip(block.operations, liveness.before_each(block)[1:], strict=True):
-                written += [calling("drop_arrays"), each] if _calls_python(each) else [each]
+                written += *_dropping(each), each
                 if drops.obstacle([each]):
                     written += holding(*constants, *ir.renamed([*liveness.members(live)], bases))
                 else:
@@ -76,10 +87,13 @@ def _hold_arrays(entry: ir.Function, bodies: list[list[ir.Block]], blocks: list[
     return True
 
 
-def _calls_python(operation: ir.Operation) -> bool:
-    if isinstance(operation.detail, ir.Routine):
-        return operation.detail.name == "call_c_method"
-    return operation.opcode == "invoke" and not is_arithmetic(operation)
+def _dropping(operation: ir.Operation) -> list[ir.Operation]:
+    """What drops the holds before it, if it may call Python."""
+    if operation.name in ("invoke", "call_c_method", "PyObject_Call"):
+        return [] if is_arithmetic(operation) else [calling("drop_arrays")]
+    if operation.name.startswith(_PROTOCOLS) and operation.runs_python:
+        return [calling("drop_arrays_for", each) for each in operation.operands[:2]]
+    return []
 
 
 def _brought_in(operation: ir.Operation) -> Sequence[ir.Atom]:

@@ -179,11 +179,10 @@ def test_a_huge_function_is_spared_the_passes_that_are_not_linear(monkeypatch):
         "n: i64 = ptrtoint a; m: i64 = mul n, 2; k: i64 = sub m, n; d: i64 = sub k, n;"
         "r: ref = invoke &collect, d else error; return r"
     )
-    usual = function(body)
-    monkeypatch.setattr("packed._compiler.llvm.module._HUGE", 10)
-    huge = function(body)
-    assert usual(None) == huge(None) == (0,)
-    assert [" mul " in each.code.llvm() for each in (usual, huge)] == [False, True]
+    run = function(body)
+    assert run(None) == (0,) and " mul " not in run.code.llvm()
+    monkeypatch.setattr("packed._compiler.llvm.machine_code._HUGE", 10)
+    assert " mul " in run.code.llvm()
 
 
 def test_code_keeps_its_objects_alive_and_is_collected_with_them():

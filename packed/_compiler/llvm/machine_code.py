@@ -23,6 +23,7 @@ from packed._compiler.llvm.module import Module, Text
 from packed._platform import IS_WINDOWS
 
 _MOST_REMEMBERED = 64
+_HUGE = 400_000  # characters in one function
 _SPEED_LEVEL = 2  # the next one up mostly copies loops, which the transforms have done
 
 
@@ -96,7 +97,7 @@ def _optimised(text: Text) -> Iterator[binding.ModuleRef]:
             is_tidied = part is text.tidied
             with (
                 binding.create_pass_builder(machine, tuning) as builder,
-                _few_passes(text) if is_tidied else builder.getModulePassManager() as passes,
+                _few_passes(part) if is_tidied else builder.getModulePassManager() as passes,
             ):
                 passes.run(module, builder)
             parts.append(module)
@@ -105,11 +106,12 @@ def _optimised(text: Text) -> Iterator[binding.ModuleRef]:
         yield parts[0]
 
 
-def _few_passes(text: Text) -> binding.ModulePassManager:
+def _few_passes(part: str) -> binding.ModulePassManager:
     passes = binding.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
-    if not text.is_huge:  # these can take time and memory as the square of a function's length
+    # The others can take time and memory as the square of a function's length.
+    if max(map(len, part.split("\ndefine "))) <= _HUGE:
         passes.add_jump_threading_pass()
         passes.add_instruction_combine_pass()
     return passes

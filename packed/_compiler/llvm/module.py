@@ -18,7 +18,6 @@ from packed._compiler.llvm.stand_ins import empty_code_at
 _TYPES = {"f32": "float", "f64": "double", "ref": "ptr"}
 # A symbol's size is unknown, so that LLVM assumes nothing about what lies at it.
 _OPAQUE = "external global [0 x i8]"
-_HUGE = 400_000  # characters in one function
 
 
 @functools.cache
@@ -56,7 +55,6 @@ class Text(NamedTuple):
     optimised: str
     tidied: str
     allows_slp: bool
-    is_huge: bool  # whether a function of the tidied one is
 
 
 class Module:
@@ -78,8 +76,7 @@ class Module:
         wanted = {each.is_optimised for each in self.definitions}
         linkage = "internal" if len(wanted) == 1 else "hidden"
         first, second = (self._part(way, linkage) if way in wanted else "" for way in (True, False))
-        sizes = (len(each.body) for each in self.definitions if not each.is_optimised)
-        return Text(first, second, self.allows_slp, max(sizes, default=0) > _HUGE)
+        return Text(first, second, self.allows_slp)
 
     def _part(self, is_optimised: bool, linkage: str) -> str:
         lines = list(self._declarations.values())

@@ -38,6 +38,10 @@ from packed._compiler.runtime.dispatcher import Dispatcher
 MOST_CASES = 32
 # Of the standard library, these are plain arithmetic, and are compiled like the user's own code.
 _COMPILED_MODULES = frozenset({"random", "colorsys"})
+# These are compiled even on the way to raising, since forms need their types, or they need forms.
+_PARTS_OF_FORMS = frozenset(
+    f"packed._compiler.stdlib.{name}" for name in ("array_loops", "containers", "numbers", "slices")
+)
 # The operators that CPython's C API has a function for, which saves calling an object.
 _ARITHMETIC = {
     **{"add": "Add", "sub": "Subtract", "mul": "Multiply", "truediv": "TrueDivide"},
@@ -193,7 +197,10 @@ class Caller(Context):
         self, function: Value, arguments: Arguments, keywords: Keywords
     ) -> Value | None:
         callee = self.callee_of(function)
-        if callee is None or (self.is_raising and not isinstance(function.type, ty.Closure)):
+        if callee is None:
+            return None
+        is_left = self.is_raising and not isinstance(function.type, ty.Closure)
+        if is_left and _module_of(function.known) not in _PARTS_OF_FORMS:
             return None
         try:
             graph = read(callee.scope.code)

@@ -6,6 +6,7 @@ import traceback
 from typing import ClassVar
 
 import cloudpickle
+import numpy as np
 import pytest
 
 import packed
@@ -217,3 +218,24 @@ def test_a_list_of_views_and_a_set_of_one_word_compile():
     assert [packed.same(each, items[1]) for each in kept] == [True, True]
     is_known = packed.jit(lambda word: word in {"only"})
     assert (is_known("only"), is_known("other")) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "data[at:]",
+        "data[::-1]",
+        "int(sum(data[at:]))",
+        "numbers[:at]",
+        "numbers.sort(), numbers[0]",
+    ],
+)
+def test_what_has_a_fast_form_can_be_used_on_the_way_to_raising(expression):
+    names = {}
+    exec(f"def fail(data, numbers, at):\n raise KeyError(repr(({expression})))", names)
+    messages = []
+    for function in names["fail"], packed.jit(names["fail"]):
+        with pytest.raises(KeyError) as caught:
+            function(np.arange(4.0), Array[i32]([3, 1, 2]), 1)
+        messages.append(caught.value.args)
+    assert messages[0] == messages[1]

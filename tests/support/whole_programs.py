@@ -6,6 +6,7 @@ import random
 import re
 import textwrap
 import warnings
+import zlib
 
 import packed
 from reference_counts import Odd, drift, originals, snapshot
@@ -35,9 +36,13 @@ def filled(grammar, chooser, sort, depth):
 
 
 def attempted(block):
-    """Source that notes any exception in `out`, but for a `prange`, which a `try` keeps serial."""
+    """Source that notes any exception in `out`, but for a `prange`, which a `try` keeps serial.
+
+    One in six goes on to raise, since code on the way to a `raise` is compiled differently.
+    """
+    steps = block + "\nraise LookupError" * (zlib.crc32(block.encode()) % 6 == 0)
     handler = "except Exception as error:\n    out.append(type(error))"
-    return block if "prange" in block else f"try:\n{textwrap.indent(block, '    ')}\n{handler}"
+    return block if "prange" in block else f"try:\n{textwrap.indent(steps, '    ')}\n{handler}"
 
 
 def in_a_loop(steps, is_wanted):

@@ -38,10 +38,6 @@ from packed._compiler.runtime.dispatcher import Dispatcher
 MOST_CASES = 32
 # Of the standard library, these are plain arithmetic, and are compiled like the user's own code.
 _COMPILED_MODULES = frozenset({"random", "colorsys"})
-# These are compiled even on the way to raising, since forms need their types, or they need forms.
-_PARTS_OF_FORMS = frozenset(
-    f"packed._compiler.stdlib.{name}" for name in ("array_loops", "containers", "numbers", "slices")
-)
 # The operators that CPython's C API has a function for, which saves calling an object.
 _ARITHMETIC = {
     **{"add": "Add", "sub": "Subtract", "mul": "Multiply", "truediv": "TrueDivide"},
@@ -199,8 +195,9 @@ class Caller(Context):
         callee = self.callee_of(function)
         if callee is None:
             return None
-        is_left = self.is_raising and not isinstance(function.type, ty.Closure)
-        if is_left and _module_of(function.known) not in _PARTS_OF_FORMS:
+        # A function of `stdlib/` stands for Python's own only where it is compiled.
+        must_compile = callee.scope.is_library or isinstance(function.type, ty.Closure)
+        if self.is_raising and not must_compile:
             return None
         try:
             graph = read(callee.scope.code)

@@ -384,3 +384,15 @@ def test_an_iterator_becomes_an_object_on_the_way_to_a_handler():
 
     assert agree(run, 0) == ((ZeroDivisionError, None), 0)
     assert agree(run, 2) == ((KeyError, None), 4)
+
+
+def test_built_in_loops_are_themselves_on_the_way_to_a_raise():
+    def work(heap, seen):
+        heap.heappush(3)
+        heap.sort()
+        seen.append(heap.heappop())
+        seen.append(type(map(abs, heap)))
+        seen.append(type(enumerate(each for each in heap)))
+        raise KeyError(len(heap))
+
+    assert agree(work, Array[i64]([5, 7]), []) is KeyError

@@ -52,14 +52,17 @@ def assumed(
     """
     vague_stores = (None, name), (id(owner), None), (None, None)  # None is any owner or any name
     holds = c.assumptions.holds
-    is_fixed = is_definition(value) or (
-        holds("no foreign calls")
-        and holds("kept", id(owner), name)
-        and all(holds("not stored", *store) for store in vague_stores)
-        # A rare path, or a library that calls back, may run any of the program's functions.
-        and (not c.is_assigned(source, owner, name or variable) or holds("no hidden calls"))
-    )
-    if not is_fixed or not holds("not stored", id(owner), name):
+
+    def keeps_its_value() -> bool:
+        return (
+            holds("no foreign calls")
+            and holds("kept", id(owner), name)
+            and all(holds("not stored", *store) for store in vague_stores)
+            # A rare path, or a special method, may run any of the program's functions.
+            and (not c.is_assigned(source, owner, name or variable) or holds("no hidden calls"))
+        )
+
+    if not (holds("not stored", id(owner), name) and (is_definition(value) or keeps_its_value())):
         stored = c.hint((id(owner), name))
         likely = ty.type_of(value).reboxed()
         return c.guess(read(), ty.join(likely, stored) if stored else likely)

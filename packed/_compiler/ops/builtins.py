@@ -29,6 +29,7 @@ rule(any, ty.Type)(partial(_looping, iterables.any_))
 rule(all, ty.Type)(partial(_looping, iterables.all_))
 rule(math.prod, ty.Type, keywords=True)(partial(_looping, iterables.product))
 rule(operator.contains, _Lazy, ty.Type)(lambda c, *given: c.apply(iterables.contains, *given))
+rule(iterables.error_from, ...)(lambda c, *given: c.delegate(iterables.error_from, *given))
 rule(iter, ty.Type)(lambda c, items: c.apply(intrinsics.iterate, items))
 
 

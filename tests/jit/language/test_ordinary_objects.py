@@ -88,6 +88,31 @@ def test_a_frozen_dataclass_that_has_state_after_all_keeps_it(change):
     assert agree(work) != (1, [])
 
 
+@pytest.mark.parametrize("members", [lambda it: it.__dict__, lambda it: vars(it)])
+def test_a_frozen_dataclass_keeps_what_is_put_in_its_dict(members):
+    @dataclass(frozen=True)
+    class Bare:
+        count: int
+
+    def work():
+        it = Bare(1)
+        members(it).update(count=7)
+        return it.count
+
+    assert agree(work) == 7
+
+
+def test_a_frozen_dataclass_keeps_state_that_it_gains_through_a_list():
+    def work():
+        it = Thawing(1)
+        for each in [it]:
+            each.bump()
+            keep_a_note(each)
+        return it.count, it.notes
+
+    assert agree(work) == (2, [1])
+
+
 def test_named_tuples_and_frozen_dataclasses_stay_in_registers():
     def work(given, count):
         total, at = 0.0, Offset(0.0)

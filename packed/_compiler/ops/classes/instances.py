@@ -16,13 +16,14 @@ from packed import _core
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Arguments, Context, Keywords, Value, constant, need, rule, ty
-from packed._compiler.infer.assumptions import find_in_class, is_descriptor
+from packed._compiler.infer.assumptions import is_descriptor
 from packed._compiler.infer.calls import call_class, is_library_class
 from packed._compiler.infer.names import as_callee
 from packed._compiler.ops.attributes import bind, check_initialised, from_class, is_built_in
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.runtime.watches import ABSENT
 
+_MADE = ("__init__", "__setattr__", "__delattr__", "__setstate__")  # by `dataclass`
 _MOST_SAMPLED = 32
 
 
@@ -161,10 +162,19 @@ def named_tuple_type(value: object, depth: int) -> ty.Type | None:
     return Fields(tuple(ty.type_of(item, depth + 1) for item in items), type(value), names)
 
 
+def _keeps_state(cls: type) -> bool:
+    """Whether a frozen class has a way round that, which CPython may take with any copy."""
+    members = [it for base in cls.__mro__ for name, it in vars(base).items() if name not in _MADE]
+    functions = [it.fget if isinstance(it, property) else it for it in members]
+    names = {n for it in functions if isinstance(it, FunctionType) for n in it.__code__.co_names}
+    is_cached = any(isinstance(it, cached_property) for it in members)
+    return is_cached or not names.isdisjoint({"__setattr__", "__dict__", "vars"})
+
+
 def _frozen_fields(c: Context, cls: type) -> tuple[str, ...]:
     """Declines unless it is a frozen dataclass whose constructor only stores its arguments."""
     options = vars(cls).get("__dataclass_params__")
-    need(options and options.frozen and options.eq and is_ordinary(cls))
+    need(options and options.frozen and options.eq and is_ordinary(cls) and not _keeps_state(cls))
     initialise = c.class_attribute(cls, "__init__")
     code = need(initialise.__code__ if isinstance(initialise, FunctionType) else None)
     fields = {field.name: field for field in dataclasses.fields(cls)}
@@ -198,7 +208,7 @@ def attribute_of_fields(c: Context, value: Value, name: str) -> Value:
     need(is_built_in(c, fields.exact, "__getattribute__"))
     if name in fields.names:
         return value.parts[fields.names.index(name)]
-    if name == "__dict__" or isinstance(find_in_class(fields.exact, name), cached_property):
+    if name == "__dict__":
         keep_as_object(c, value)
     return from_class(c, value, name)
 

@@ -77,6 +77,16 @@ def iterate(value: Iterable[object]) -> Iterator[object]:
     return iter(value)
 
 
+def delegate_to(value: Iterable[object], is_new: bool) -> Iterator[object]:
+    """The iterator of a `yield from`, which is closed if it is dropped part of the way through."""
+    iterator = iter(value)
+    return _relay(iterator) if hasattr(iterator, "close") else iterator
+
+
+def _relay(iterator: Iterator[object]) -> Iterator[object]:
+    yield from iterator
+
+
 def _define(parameters: str, body: str) -> Callable[..., tuple[object, ...]]:
     namespace: dict[str, Callable[..., tuple[object, ...]]] = {}
     exec(f"def instruction({parameters}):\n {body}", namespace)

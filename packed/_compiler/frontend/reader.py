@@ -314,8 +314,13 @@ class _Reader(StackMachine):
         match name:
             case "JUMP":
                 pass  # as for any block that has one successor
-            case "GET_ITER" | "GET_YIELD_FROM_ITER":
+            case "GET_ITER" if VERSION < (3, 15) or argument < 2:
                 self.push(self.iterator_of(self.pop()), nulls=_ITERATOR_SLOTS - 1)
+            case "GET_ITER" | "GET_YIELD_FROM_ITER":
+                maker, iterator = self.maker(self.peek()), self.temporary(graph.ITERATOR)
+                is_new = Constant(maker.action is Action.CALL and maker.callee is None)
+                self.perform(intrinsics.delegate_to, self.pop(), is_new, into=iterator)
+                self.push(iterator, nulls=_ITERATOR_SLOTS - 1)
             case "FOR_ITER":
                 # Later versions leave the iterator and one more slot for END_FOR to remove.
                 self.next(0 if VERSION == (3, 11) else _ITERATOR_SLOTS + 1)

@@ -45,7 +45,7 @@ class Body:
         self.parameters = (*read(scope.code).parameters, *scope.code.co_freevars)
         self.frames: dict[Block, Frame] = {}
         self.originals: dict[Statement, Statement] = {}  # which outlast this copy
-        self._fused = 0
+        self._iterators: list[str] = []  # the variable that held each fused generator
         self.blocks = self._copy(Frame(scope), "", None)
         self.analyse()
 
@@ -121,10 +121,16 @@ class Body:
             uses.update(operand for operand in statement.operands if isinstance(operand, str))
         return found
 
+    def is_within(self, name: str, iterator: str) -> bool:
+        """Whether the variable belongs to a generator that was fused in the iterator's place."""
+        number = name.partition("@")[2]
+        holder = self._iterators[int(number) - 1] if number else None
+        return holder is not None and (holder == iterator or self.is_within(holder, iterator))
+
     def fuse(self, header: Block, generator: ty.Generator) -> None:
         """Puts the generator's code in the place of the NEXT that ends `header`."""
-        self._fused += 1
-        suffix, step, line = f"@{self._fused}", header.last, Line(header.last.line)
+        self._iterators.append(str(header.last.operands[0]))
+        suffix, step, line = f"@{len(self._iterators)}", header.last, Line(header.last.line)
         state, jump, code = f"$state{suffix}", line.do(Action.JUMP), generator.scope.code
         if header not in self.assigned:
             # A loop that never comes round again shares its header with the code before it.

@@ -72,6 +72,14 @@ class Resuming(Blocks, frames.Resumer):
                     self.assumptions.refute("fuses", each.site)
         return super().read(operand)
 
+    def assign(self, name: str, value: Value) -> None:
+        """A generator that may close another needs a frame, to last as long as its variable."""
+        parts = () if name.startswith("$") else value.type.walk()
+        for each in (part for part in parts if isinstance(part, ty.Generator)):
+            if not self.assumptions.holds("closes nothing", each.scope.code):
+                self.assumptions.refute("fuses", each.site)
+        super().assign(name, value)
+
     def build_generator(
         self, entry: ir.Block, types: Sequence[ty.Type]
     ) -> list[tuple[ir.Block, Value]]:

@@ -141,6 +141,10 @@ class Statements(Caller):
         is_copy = action in (Action.LOAD, Action.MOVE)
         if not is_copy and action is not Action.DELETE:
             self.given_up = None  # this may take it out of the field that was keeping it alive
+        if action is Action.DELETE:  # a fused generator's variables go with it
+            for name, held in list(self.state.items()):
+                if must_be_kept(name, held) and self.body.is_within(name, str(target)):
+                    self.assign(name, NO_VALUE)
         result = self._evaluate(action, statement.detail, *statement.operands)
         if target is not None and result is not None:
             if not is_copy:

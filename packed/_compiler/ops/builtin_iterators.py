@@ -9,6 +9,7 @@ from dataclasses import field
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, boolean, constant, integer, need, rule, ty
+from packed._compiler.infer.statements import Statements
 from packed._compiler.ops.numbers.integers import may_be_zero, settled
 from packed._compiler.runtime import failures
 from packed._compiler.stdlib import generators
@@ -143,6 +144,20 @@ def iterate_range(c: Context, value: Value, backwards: bool = False) -> Value:
 
 rule(reversed, Range)(lambda c, value: iterate_range(c, value, backwards=True))
 rule(intrinsics.iterate, ty.Iterator | ty.Generator)(lambda c, value: value)
+
+
+@rule(intrinsics.delegate_to, lambda given: not isinstance(given, ty.Union), ty.Type)
+def delegate_to(c: Context, value: Value, is_new: Value) -> Value:
+    """Only an iterator that something else may hold needs to be closed."""
+    iterator = c.apply(intrinsics.iterate, value)
+    is_shared = isinstance(value.type, ty.Resumable) and not is_new.known
+    if not (is_shared or ty.is_unknown(iterator.type)):
+        return iterator
+    if value.type != ty.UNEXPECTED:
+        assert isinstance(c, Statements)
+        c.assumptions.refute("closes nothing", c.scope.code)
+    closing = c.invoke(intrinsics.delegate_to, iterator, is_new)
+    return Value(ty.ANY if is_shared else iterator.type, closing)
 
 
 @rule(operator.contains, Range, ty.Whole)

@@ -6,6 +6,7 @@ A StopIteration from a function that one of them calls ends it, as a loop would 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import add
 from typing import TypeVar
 
 _T = TypeVar("_T")
@@ -45,13 +46,16 @@ def pairwise(items: Iterable[_T]) -> Iterator[tuple[_T, _T]]:
 
 
 def chain(first: Iterable[_T], second: Iterable[_T]) -> Iterator[_T]:
-    yield from first
-    yield from second
+    for item in first:  # `yield from` would close an iterator that is left unfinished
+        yield item
+    for item in second:
+        yield item
 
 
 def flatten(parts: Iterable[Iterable[_T]]) -> Iterator[_T]:
     for each in parts:
-        yield from each
+        for item in each:  # noqa: UP028
+            yield item
 
 
 def count(number: int, step: int) -> Iterator[int]:
@@ -78,11 +82,11 @@ def part(items: Iterable[_T], start: int, stop: int) -> Iterator[_T]:
                 return
 
 
-def accumulate(items: Iterable[_T], function: Callable[[_T, _T], _T]) -> Iterator[_T]:
+def accumulate(items: Iterable[_T], function: Callable[[_T, _T], _T] | None) -> Iterator[_T]:
     before: tuple[_T, ...] = ()
     for item in items:
         try:
-            total = function(before[0], item) if before else item
+            total = (add if function is None else function)(before[0], item) if before else item
         except StopIteration:
             return
         before = (total,)

@@ -2,6 +2,7 @@
 
 import array
 import collections
+import itertools
 
 import pytest
 
@@ -222,3 +223,54 @@ def test_a_loop_takes_the_items_of_whichever_sequence_it_is_given(function, firs
     compiled = packed.jit(function)
     for is_first in (True, False):
         assert isinstance(agree(compiled, is_first, first, second), list)
+
+
+def logging(log):
+    try:
+        yield from (1, 2, 3)
+    finally:
+        log.append("closed")
+
+
+def plain(items):
+    for item in items:  # noqa: UP028
+        yield item
+
+
+def delegating(items):
+    yield from items
+
+
+@pytest.mark.parametrize("wrap", [plain, delegating, lambda items: (n for n in map(abs, items))])
+def test_a_loop_that_is_left_lets_go_of_the_generators_within_its_own(wrap):
+    def work(log):
+        for number in wrap(logging(log)):
+            if number == 2:
+                break
+        log.append("broke")
+        try:
+            for number in wrap(logging(log)):
+                log.append(1 // (number - 2))
+        except ZeroDivisionError:
+            log.append("caught")
+        return log
+
+    assert agree(work, []) == ["closed", "broke", -1, "closed", "caught"]
+
+
+@pytest.mark.parametrize("source", [plain, logging])
+def test_yield_from_closes_its_iterator_when_it_is_dropped(source):
+    def work(items):
+        dropped, held, chained = source(items), source(items), source(items)
+        outer = delegating(held)
+        firsts = next(delegating(dropped)), next(outer), next(itertools.chain(chained, items))
+        return firsts, next(dropped, None), next(held), next(chained)
+
+    assert agree(work, [1, 2, 3]) == ((1, 1, 1), None, 2, 2)
+
+
+def test_accumulate_adds_when_its_function_turns_out_to_be_none():
+    def work(items):
+        return [list(itertools.accumulate(items, function)) for function in [max, None]]
+
+    assert agree(work, [2, 1]) == [[2, 2], [2, 3]]

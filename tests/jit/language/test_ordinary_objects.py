@@ -262,3 +262,22 @@ def test_isinstance_believes_a_proxy():
         __class__ = property(lambda self: int)
 
     assert packed.jit(lambda it: (isinstance(it, int), type(it) is int))(Proxy()) == (True, False)
+
+
+def test_a_field_may_be_a_descriptor():
+    class Clamped:
+        def __get__(self, instance, owner):
+            return 0 if instance is None else instance.held
+
+        def __set__(self, instance, value):
+            object.__setattr__(instance, "held", min(value, 9))
+
+    @dataclass(frozen=True)
+    class Dial:
+        level: int = Clamped()
+
+    class Doubled(NamedTuple):
+        level: int
+
+    Doubled.level = property(lambda self: 2 * self[0])
+    assert agree(lambda level: (Dial(level).level, Doubled(level).level), 20) == (9, 40)

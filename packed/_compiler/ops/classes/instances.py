@@ -16,7 +16,7 @@ from packed import _core
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Arguments, Context, Keywords, Value, constant, need, rule, ty
-from packed._compiler.infer.assumptions import is_descriptor
+from packed._compiler.infer.assumptions import find_in_class, is_descriptor
 from packed._compiler.infer.calls import call_class, is_library_class
 from packed._compiler.infer.names import as_callee
 from packed._compiler.ops.attributes import bind, check_initialised, from_class, is_built_in
@@ -149,7 +149,8 @@ def _tuple_fields(cls: type) -> tuple[str, ...] | None:
     if not is_made or "__init__" in vars(cls):
         return None
     names: tuple[str, ...] = vars(cls)["_fields"]
-    return names if len(names) <= ty.LONGEST_TUPLE else None
+    are_plain = all(type(vars(cls).get(name)).__name__ == "_tuplegetter" for name in names)
+    return names if are_plain and len(names) <= ty.LONGEST_TUPLE else None
 
 
 @ty.classifier
@@ -181,6 +182,8 @@ def _frozen_fields(c: Context, cls: type) -> tuple[str, ...]:
     parameters = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
     need(code.co_filename == "<string>" and set(parameters) == set(fields))
     need(all(field.default_factory is dataclasses.MISSING for field in fields.values()))
+    kinds = {type(find_in_class(cls, name)) for name in fields} - {MemberDescriptorType}
+    need(not any(hasattr(kind, "__set__") for kind in kinds))
     need(all(c.class_attribute(cls, name) is ABSENT for name in ("__post_init__", "__del__")))
     need(c.class_attribute(cls, "__new__") is vars(object)["__new__"])
     need(not getattr(cls, "__abstractmethods__", None))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import operator
 from functools import partial
 
 from packed._compiler.frontend import intrinsics
@@ -58,8 +57,7 @@ def chain(c: Context, *sources: Value) -> Value:
 @rule(itertools.accumulate, ty.Type, ty.Type, optional=1)
 def accumulate(c: Context, items: Value, *function: Value) -> Value:
     need(not is_opaque(items, *function))
-    adder = function[0] if function and function[0].type != ty.NONE else constant(operator.add)
-    return _over(generators.accumulate, 0, c, items, adder)
+    return _over(generators.accumulate, 0, c, items, *function or [Value(ty.NONE)])
 
 
 @rule(itertools.count, ty.Int, ty.Int, optional=2)

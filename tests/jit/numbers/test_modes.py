@@ -140,3 +140,10 @@ def test_bigint_leaves_alone_what_cannot_be_a_large_int(step):
 
     compiled = packed.jit(bigint=True)(step)
     assert [run(compiled, n) for n in (1, 2)] == [run(step, n) for n in (1, 2)]
+
+
+@pytest.mark.parametrize("items", [packed.Array[int]([3, 1, 2]), np.array([3, 1, 2])])
+def test_slices_are_taken_under_bigint(items):
+    compiled = packed.jit(bigint=True)(lambda items, at: (sum(items[at:]), items[::-1][0]))
+    found = [compiled(items, at) for at in (1, -1, -(2**63), 2**70)]
+    assert found == [(3, 2), (2, 2), (6, 2), (0, 2)]

@@ -107,7 +107,7 @@ def slice_bounds(c: Context, cut: Value, length: ir.Atom) -> tuple[Value, Value,
     need(all(each.type == ty.NONE or isinstance(each.type, ty.Whole) for each in cut.parts))
     start, stop, step = (each if each.type == ty.NONE else c.as_index(each) for each in cut.parts)
     step = integer(1) if step.type == ty.NONE else step
-    start, stop = c.apply(slices.indices, start, stop, step, Value(ty.LENGTH, length)).parts
+    start, stop = c.compute(slices.indices, start, stop, step, Value(ty.LENGTH, length)).parts
     return start, step, count_of(c, start, stop, step)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from packed._compiler.frontend import graph
@@ -159,7 +160,10 @@ class Body:
         else:
             # All goes through one header, so that the loop has one way in.
             start.append(line.do(Action.MOVE, state, Constant(-1)))
-            entry, header.successors = header, blocks[:1]
+            # Cells are made before it, or there a variable would be both a cell and its content.
+            cells = list(takewhile(lambda s: s.action is Action.MAKE_CELL, blocks[0].statements))
+            del blocks[0].statements[: len(cells)]
+            entry, header.successors = self.new_block(blocks[0], [*cells, jump], header), blocks[:1]
             for index, resumption in enumerate(resumptions):
                 is_here = line.call(f"$at{index}{suffix}", operator.eq, state, Constant(index))
                 test = [is_here, line.do(Action.BRANCH, None, str(is_here.target))]

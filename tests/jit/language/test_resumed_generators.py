@@ -201,3 +201,13 @@ def test_the_arguments_may_be_too_many_for_a_frame():
         return list(countdown(1, first, second))
 
     assert agree(work, tuple(range(30)), tuple(range(1, 31))) == [30, 30]
+
+
+def test_a_generator_with_several_yields_makes_its_cells_once(final_forms):
+    def rows(depth, item):
+        if depth:
+            yield from rows(depth - 1, item)
+        yield [(lambda: item + depth)() for _ in range(2)]
+
+    assert agree(lambda item: [row for row in rows(1, item)], 3) == [[3, 3], [4, 4]]  # noqa: C416
+    assert len(final_forms) < 10

@@ -68,9 +68,9 @@ def reduce(c: Context, *given: Value) -> Value | None:
 
 
 @rule.for_each([bisect.bisect_left, bisect.bisect_right], ty.Type, ty.Type)
-def search(function: object, c: Context, *given: Value) -> Value | None:
-    is_left = function is bisect.bisect_left
-    return None if is_opaque(*given) else c.apply(bisection.bisect, *given, is_left)
+def search(function: object, c: Context, items: Value, wanted: Value) -> Value:
+    need(not (is_opaque(items, wanted) or issubclass(items.type.cls or object, dict)))
+    return c.apply(bisection.bisect, items, wanted, function is bisect.bisect_left)
 
 
 @rule.for_each(COMPARISONS, ty.Closure, ty.Closure)
@@ -86,3 +86,11 @@ def change_function(c: Context, function: Value, name: Value, value: Value) -> N
     """Its code or its defaults may be replaced, so from now on only CPython calls it."""
     if not isinstance(name.known, str) or name.known in ("__code__", "__defaults__"):
         c.assumptions.refute("unchanged", function.type_as(ty.Closure).scope.code)
+
+
+@rule(getattr, ty.Closure, str, first=True)
+def expose_cells(c: Context, function: Value, name: str) -> None:
+    """They may be assigned from outside, so each must be a real cell."""
+    for cell in function.type.walk() if name == "__closure__" else ():
+        if isinstance(cell, ty.Captured):
+            c.assumptions.refute("by value", cell.name)

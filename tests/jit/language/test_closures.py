@@ -133,3 +133,14 @@ def test_a_closure_may_hold_a_constant_that_is_too_long_to_print():
         return count"""
     exec(source, namespace := {})
     assert packed.jit(namespace["work"])(1) == 2
+
+
+def test_a_cell_that_is_assigned_from_outside_is_seen():
+    def work(number):
+        def read():
+            return number
+
+        read.__closure__[0].cell_contents = 7
+        return read(), number
+
+    assert agree(work, 1) == (7, 7)

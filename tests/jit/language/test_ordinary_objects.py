@@ -281,3 +281,7 @@ def test_a_field_may_be_a_descriptor():
 
     Doubled.level = property(lambda self: 2 * self[0])
     assert agree(lambda level: (Dial(level).level, Doubled(level).level), 20) == (9, 40)
+
+
+def test_bisect_refuses_a_dict():
+    assert agree(lambda table: bisect.bisect(table, 2), {0: 1, 1: 3}) is TypeError

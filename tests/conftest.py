@@ -14,11 +14,9 @@ import sampling
 
 THOROUGH_FACTOR = 25
 QUICK_EXAMPLES = 60
-# Those that do not end a group: the groups end with inlining, reference counts and the GIL.
-INNER_PASSES = {
-    "simplify", "drop_doubts", "drop_needless_handlers", "drop_needless_polls",
-    "defer_squares", "add_fast_loops", "hoist_loads", "remove_dead_code",
-}  # fmt: skip
+LAST_OF_GROUPS = {"unroll_short_loops", "stack_records", "count_references", "take_gil"}
+# The threads of NumPy's BLAS spin as they start, in each of the many processes that tests run.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile(
     "quick",
@@ -112,7 +110,7 @@ def verified_ir(request):
     )
 
     def observe(stage, function):
-        if is_full or stage not in INNER_PASSES:
+        if is_full or stage in LAST_OF_GROUPS:
             verify(function)
 
     pipeline.observers.append(observe)

@@ -68,7 +68,8 @@ test-windows: ## Run the tests on 64-bit Windows, under Wine
 # Leaks have tests of their own; the interpreter frees too little at exit for LeakSanitizer.
 sanitize: $(EXTENSION) $(TEST_TOOLS) build/sanitize/_core.so ## Run the tests under ASan and UBSan
 	rm -rf build/sanitize/tree && mkdir build/sanitize/tree
-	cp -R packed csrc tests examples benchmarks docs README.md pyproject.toml build/sanitize/tree
+	cp -R packed csrc tests examples benchmarks scripts docs README.md pyproject.toml \
+		build/sanitize/tree
 	rm -f build/sanitize/tree/packed/*.so && cp build/sanitize/_core.so build/sanitize/tree/packed
 	cd build/sanitize/tree && PYTHONPATH="$$PWD" PYTHONMALLOC=malloc \
 		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \

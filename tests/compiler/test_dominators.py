@@ -22,4 +22,4 @@ def peak_for_a_row_of(count):
 
 
 def test_dominators_take_linear_memory():
-    assert peak_for_a_row_of(5000) < 15 * peak_for_a_row_of(500)
+    assert peak_for_a_row_of(30_000) < 15 * peak_for_a_row_of(3000)  # past the shared small ints

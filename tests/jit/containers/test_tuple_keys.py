@@ -6,6 +6,7 @@ import pytest
 
 import packed
 from packed import Array, HashMap, HashSet, f32, i32, i64, text, u8
+from packed._platform import HAS_GIL
 from tests.jit.agreement import same_outcome
 
 pytestmark = pytest.mark.compiled
@@ -33,8 +34,8 @@ def life(alive, counts):
 
 def test_no_tuple_is_made():
     alive, counts = HashSet[Cell]([(0, -1), (0, 0), (0, 1)]), HashMap[Cell, u8]()
-    assert same_outcome(life, alive, counts, strict=True) == 2
-    threaded = packed.jit(nogil=True, strict=True)(life)
+    assert same_outcome(life, alive, counts, strict=HAS_GIL) == 2  # or else the core adds keys
+    threaded = packed.jit(nogil=True, strict=HAS_GIL)(life)
     assert threaded(alive, counts) == 2 and alive == {(-1, 0), (0, 0), (1, 0)}
 
 

@@ -9,6 +9,7 @@ import pytest
 import packed
 from compiling import agree
 from packed import PackedObject, Ref
+from packed._platform import HAS_GIL
 
 pytestmark = pytest.mark.compiled
 needs_gil = pytest.mark.skipif(
@@ -264,4 +265,7 @@ def test_cycles_of_records_alone_are_freed_during_a_call():
         litter(1_000_000)
     finally:
         gc.callbacks.remove(count_collected)
-    assert sum(collected) > 500_000 and len(collected) > 4
+    if HAS_GIL:
+        assert sum(collected) > 500_000 and len(collected) > 4
+    else:  # where the collector waits for the process to grow by a share of its size
+        assert sum(collected) > 0

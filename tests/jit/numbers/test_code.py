@@ -21,7 +21,7 @@ RARE_CALLS = {
 }
 IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 if IS_FREE_THREADED:  # once for each call
-    RARE_CALLS |= {"open_pins", "pin_object", "close_pins"}
+    RARE_CALLS |= {"open_pins", "pin_object", "hold_array", "close_pins"}
 
 
 class Vector(PackedObject):

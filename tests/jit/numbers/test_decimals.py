@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import packed
 from packed import Array, ByteOrder, HashMap, PackedObject, Pile, Scale, i32, i64, prange, u64
+from packed._platform import HAS_GIL
 from platforms import SOON
 from tests.jit.agreement import outcome
 
@@ -299,7 +300,7 @@ def test_a_store_keeps_every_digit_or_raises(price, fee, size):
 
 
 def test_keys_are_found_by_value():
-    @packed.jit(strict=True)
+    @packed.jit(strict=HAS_GIL)  # without one, the core adds a key, under the lock
     def levels(pile, book):
         for t in pile:
             book[t.price] = book.get(t.price, 0) + 1

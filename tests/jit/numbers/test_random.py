@@ -185,8 +185,12 @@ def test_a_generator_that_compiled_code_makes_is_drawn_from_natively():
 
 @pytest.mark.parametrize("name", ["randrange", "_randbelow", "getrandbits"])
 def test_a_mock_of_a_method_that_draws_is_called(name):
+    def roll(dice):
+        return dice.randrange(6), dice.randint(0, 5)  # which calls `randrange` before Python 3.14
+
     with mock.patch.object(random.Random, name, return_value=3):
-        assert packed.jit(lambda dice: dice.randint(0, 5))(random.Random(1)) == 3
+        rolled = packed.jit(roll)(random.Random(1))
+        assert rolled == roll(random.Random(1)) and rolled[0] == 3
 
 
 def test_what_is_patched_when_the_compiler_loads_is_not_taken_for_the_original(run_script):
@@ -196,7 +200,7 @@ from unittest import mock
 
 random.Random.randrange = lambda *given: 77
 with mock.patch("math.floor", return_value=88):
-    assert packed.jit(lambda x: (random.randint(0, 5), math.floor(x)))(1.5) == (77, 88)
+    assert packed.jit(lambda x: (random.Random().randrange(5), math.floor(x)))(1.5) == (77, 88)
 """
     finished = run_script(script)
     assert finished.returncode == 0, finished.stderr

@@ -106,7 +106,8 @@ class Watch:
 
     def _refuse_huge(self, function, left, right):
         grows = function is operator.lshift or (function in _POWERS[:2] and abs(left) > 1)
-        if (grows and left and right > 2000) or (function is round and right < -400):
+        is_huge = right > 2000 or left.bit_length() * right > 10**6
+        if (grows and left and is_huge) or (function is round and right < -400):
             raise TooLargeError
 
     def store(self, value, record, name):  # in the order in which Python evaluates them

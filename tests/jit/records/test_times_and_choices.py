@@ -353,6 +353,11 @@ def test_a_duration_is_divided_by_an_int_past_a_word(bigint):
     assert compiled(longest, 2**62) == timedelta(microseconds=1)
 
 
+def test_no_time_at_all_is_multiplied_by_an_int_past_a_word():
+    compiled = packed.jit(lambda span, n: (span * n, n * span))
+    assert compiled(timedelta(), 2**63) == (timedelta(), timedelta())
+
+
 @pytest.mark.parametrize("divisor", [7, -7, 0])
 def test_durations_are_divided_under_bigint(divisor):
     def divide(span, n):

@@ -6,6 +6,7 @@ import datetime as dt
 import operator
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NoReturn
 
 from packed._compiler import ir
@@ -113,6 +114,8 @@ def subtract(function: object, c: Context, left: Value, right: Value) -> Value:
 @rule.for_each(with_in_place("mul"), _is_duration, ty.Whole, either_order=True)
 def multiply(function: object, c: Context, *pair: Value) -> Value:
     duration, number = pair if _is_duration(pair[0].type) else pair[::-1]
+    if duration.type.cls is dt.timedelta and number.atom.kind == "i128":  # zero takes any factor
+        number = c.either(c.nonzero(duration.atom), partial(c.as_int, number), lambda: integer(0))
     product = exactly(c, "mul", count_of(duration), ticks.in_a_word(c, number))
     return duration.type_as(Time).of(product)
 

@@ -19,7 +19,8 @@ from packed._compiler.frontend.graph import Action, Operand, Statement
 from packed._compiler.infer import ty
 from packed._compiler.infer.body import Frame
 from packed._compiler.infer.builder import Unreachable
-from packed._compiler.infer.statements import NO_VALUE, State, Statements, must_be_kept
+from packed._compiler.infer.identities import Identities
+from packed._compiler.infer.statements import NO_VALUE, State, must_be_kept
 from packed._compiler.infer.ty import Value
 
 _MOST_FUSED_DEPTH = 8
@@ -53,7 +54,7 @@ def _is_same(first: Value, second: Value) -> bool:
     return first is second or (first.type == second.type and first.atoms == second.atoms)
 
 
-class Blocks(Statements):
+class Blocks(Identities):
     def build(self, entry: ir.Block, arguments: list[Value]) -> list[tuple[ir.Block, Value]]:
         """Gives the blocks that return, which are left open, each with its result."""
         body, self.landing = self.body, self._landing
@@ -251,8 +252,8 @@ class Blocks(Statements):
         with self.within(self.block):
             item, after = ty.advance(self, iterator, done)
             self.doubt(item)
-            item = self.identified(item)
-            self._go(taken, self.state | {name: after, str(self.statement.target): item})
+            self.assign(str(self.statement.target), item)
+            self._go(taken, self.state | {name: after})
         self.block = done
         self._go(exhausted, self.state)
 

@@ -145,11 +145,12 @@ class Inference(Resuming):
         return types
 
     def call_compiled(self, scope: ty.Scope, arguments: list[Value]) -> Value | None:
-        types = self.instance_types(scope, arguments)
+        given = self.given_to(scope.code, arguments)
+        types = self.instance_types(scope, given)
         if types is None:
             return None
-        atoms = [atom for each in map(self.coerce, arguments, types) for atom in each.atoms]
-        return self.call_instance(scope, types, atoms)
+        atoms = [atom for each in map(self.coerce, given, types) for atom in each.atoms]
+        return self.returned(self.call_instance(scope, types, atoms), arguments)
 
     def call_instance(self, scope: ty.Scope, types: Signature, atoms: list[ir.Atom]) -> Value:
         callee = self.program.instances[scope, types]

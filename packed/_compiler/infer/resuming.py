@@ -47,6 +47,9 @@ class Resuming(Blocks, frames.Resumer):
         bound = callee.bind(self, arguments, keywords)
         if bound is None or frames.depth_in(each.type for each in bound) >= _DEEPEST:
             return None
+        for number in range(len(bound)):  # no mark could show that the frame has a copy
+            self.assumptions.refute("anonymous", ty.Mark(callee.scope.code, number))
+        bound = self.given_to(callee.scope.code, bound)
         types = self.instance_types(callee.scope, bound)
         if types is None or not frames.fits(ty.Tuple(types).kinds):
             return None

@@ -54,7 +54,7 @@ def extreme(function: object, c: Context, *given: Value, **keywords: Value) -> V
         defaults = ty.Tuple.of([c.shared(default)] if default else [])
         return c.apply(iterables.extreme, given[0], key, function is min, defaults)
     items = [c.shared(each) for each in given]
-    if keywords:
+    if keywords or any(each.type.instances for each in items):
         return c.apply(iterables.extreme, ty.Tuple.of(items), key, function is min, ty.Tuple.of([]))
     if len(items) > 2:
         return c.apply(function, c.apply(function, *items[:2]), *items[2:])

@@ -12,10 +12,12 @@ from dataclasses import Field, dataclass, field, fields, replace
 from functools import cached_property, reduce
 from itertools import accumulate, pairwise
 from operator import attrgetter
-from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, cast, dataclass_transform
+from types import CodeType
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, TypeVar, cast, dataclass_transform
 
 from packed._compiler import ir
 from packed._compiler.infer.builder import Alternative, Unreachable
+from packed._core import Record
 
 if TYPE_CHECKING:
     from packed._compiler.infer.context import Context
@@ -81,6 +83,7 @@ class _Immutable:
     """Each subclass is a dataclass, with these methods: generating them would delay every start."""
 
     __dataclass_fields__: ClassVar[dict[str, Field[object]]]
+    __match_args__: ClassVar[tuple[str, ...]]
     _compared: ClassVar[attrgetter[Hashable]]
 
     def __init_subclass__(cls) -> None:
@@ -89,7 +92,7 @@ class _Immutable:
         cls._compared = attrgetter("__class__", *(f.name for f in fields(cls) if f.compare))
 
     def __init__(self, *values: object, **named: object) -> None:
-        vars(self).update(zip(self.__dataclass_fields__, values, strict=False), **named)
+        vars(self).update(zip(self.__match_args__, values, strict=False), **named)
 
     def __eq__(self, other: object) -> bool:
         compared = self._compared
@@ -147,6 +150,11 @@ class Type(_Immutable):
     def may_have_finalizer(self) -> bool:
         """Whether the program could notice a value being freed before its variable lets go."""
         return self == ANY
+
+    @property
+    def instances(self) -> tuple[Unboxed, ...]:
+        """Those that it holds in registers and that have an identity, at any depth."""
+        return ()
 
     def walk(self) -> Iterable[Type]:
         """The type, and its parts at any depth."""
@@ -307,6 +315,11 @@ class Composite(Type):
     def is_linear(self) -> bool:
         return any(part.is_linear for part in self.parts)
 
+    @cached_property
+    def instances(self) -> tuple[Unboxed, ...]:
+        own = (self,) if isinstance(self, Unboxed) and self.has_identity else ()
+        return sum((part.instances for part in self.parts), own)
+
     def merged(self, other: Self) -> Type:
         return replace(self, parts=tuple(map(join, self.parts, other.parts)))
 
@@ -318,6 +331,33 @@ class Composite(Type):
     def convert(self, c: Context, value: Value) -> Value:
         parts = map(c.coerce, value.parts, self.parts)
         return Value(self, *(atom for part in parts for atom in part.atoms))
+
+
+class Mark(NamedTuple):
+    """A variable, and a part of a part of its value. A parameter has its number for a name."""
+
+    code: CodeType
+    name: str | int
+    path: tuple[int, ...] = ()
+
+
+class Unboxed(Composite):
+    """An instance whose parts are its fields. `infer/identities.py` explains the marks."""
+
+    marks: frozenset[Mark] = field(default=frozenset(), kw_only=True)
+
+    @property
+    def has_identity(self) -> bool:
+        """Whether Python can change its object, as it cannot a tuple or a frozen record."""
+        return not issubclass(self.classes[0], (tuple, Record))
+
+    @cached_property
+    def family(self) -> Hashable:
+        return replace(self, parts=(), marks=frozenset())
+
+    def merged(self, other: Self) -> Type:
+        parts = tuple(map(join, self.parts, other.parts))
+        return replace(self, parts=parts, marks=self.marks | other.marks)
 
 
 class Derived(Composite):

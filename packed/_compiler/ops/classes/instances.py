@@ -23,7 +23,6 @@ from packed._compiler.ops.attributes import bind, check_initialised, from_class,
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.runtime.watches import ABSENT
 
-_MADE = ("__init__", "__setattr__", "__delattr__", "__setstate__")  # by `dataclass`
 _MOST_SAMPLED = 32
 
 
@@ -118,8 +117,8 @@ def construct(c: Context, cls: type, arguments: Arguments, keywords: Keywords) -
     return instance
 
 
-class Fields(ty.Composite):
-    """Its parts are the fields, in order."""
+class Fields(ty.Unboxed):
+    """A named tuple or a frozen dataclass."""
 
     exact: type
     names: tuple[str, ...]
@@ -163,19 +162,12 @@ def named_tuple_type(value: object, depth: int) -> ty.Type | None:
     return Fields(tuple(ty.type_of(item, depth + 1) for item in items), type(value), names)
 
 
-def _keeps_state(cls: type) -> bool:
-    """Whether a frozen class has a way round that, which CPython may take with any copy."""
-    members = [it for base in cls.__mro__ for name, it in vars(base).items() if name not in _MADE]
-    functions = [it.fget if isinstance(it, property) else it for it in members]
-    names = {n for it in functions if isinstance(it, FunctionType) for n in it.__code__.co_names}
-    is_cached = any(isinstance(it, cached_property) for it in members)
-    return is_cached or not names.isdisjoint({"__setattr__", "__dict__", "vars"})
-
-
 def _frozen_fields(c: Context, cls: type) -> tuple[str, ...]:
     """Declines unless it is a frozen dataclass whose constructor only stores its arguments."""
     options = vars(cls).get("__dataclass_params__")
-    need(options and options.frozen and options.eq and is_ordinary(cls) and not _keeps_state(cls))
+    need(options and options.frozen and options.eq and is_ordinary(cls))
+    members = (each for base in cls.__mro__ for each in vars(base).values())
+    need(not any(isinstance(each, cached_property) for each in members))
     initialise = c.class_attribute(cls, "__init__")
     code = need(initialise.__code__ if isinstance(initialise, FunctionType) else None)
     fields = {field.name: field for field in dataclasses.fields(cls)}
@@ -211,16 +203,13 @@ def attribute_of_fields(c: Context, value: Value, name: str) -> Value:
     need(is_built_in(c, fields.exact, "__getattribute__"))
     if name in fields.names:
         return value.parts[fields.names.index(name)]
-    if name == "__dict__":
-        keep_as_object(c, value)
     return from_class(c, value, name)
 
 
-@rule([vars, object.__setattr__, object.__delattr__], Fields, ...)
-def keep_as_object(c: Context, value: Value, *_: Value) -> None:
-    """For a dataclass that has state after all, which a copy would lose."""
-    if tuple not in value.type_as(Fields).exact.__mro__:
-        c.assumptions.refute("anonymous", value.type.cls)
+@rule.for_each([str, repr, format], ty.Unboxed, ...)
+def shown_in_error(function: object, c: Context, *given: Value) -> Value | None:
+    """As a rare call, so that the message does not cost the usual path an object."""
+    return c.delegate(function, *given) if c.is_raising else None
 
 
 _SPECIALS: dict[object, str] = {

@@ -271,7 +271,7 @@ class Nothing(Codec):
         return Encoded(ir.TRUE) if value.type == ty.NONE else None
 
 
-class Frozen(ty.Composite):
+class Frozen(ty.Unboxed):
     """A frozen record in registers. Its parts are its fields."""
 
     info: TypeInfo

@@ -1,0 +1,126 @@
+"""Keeps an instance that lives in registers from becoming two objects.
+
+Whoever has the object of a frozen dataclass can change it, as with `object.__setattr__`, and a copy
+in registers would not show that. So only the last copy may be boxed. Each copy is marked with the
+variable that it came from, and loses the mark at a last use that no other copy outlives. Boxing one
+that is still marked refutes the claim that the variable needs no object.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from types import CodeType
+
+from packed._compiler import ir
+from packed._compiler.frontend.graph import Operand
+from packed._compiler.infer import ty
+from packed._compiler.infer.body import Start
+from packed._compiler.infer.context import Arguments, Keywords, Passed
+from packed._compiler.infer.statements import Statements
+from packed._compiler.infer.ty import Value
+from packed._compiler.runtime.loans import Loans
+
+
+def _marks(values: Iterable[Value]) -> list[ty.Mark]:
+    return [mark for value in values for each in value.type.instances for mark in each.marks]
+
+
+def _marked(held: ty.Type, change: Callable[..., Iterable[ty.Mark]], *path: int) -> ty.Type:
+    """`change` is given the marks of each instance, and the path to it."""
+    if not (isinstance(held, ty.Composite) and held.instances):
+        return held
+    parts = tuple(_marked(part, change, *path, at) for at, part in enumerate(held.parts))
+    if isinstance(held, ty.Unboxed) and held.has_identity:
+        return replace(held, parts=parts, marks=frozenset(change(held.marks, path)))
+    return replace(held, parts=parts)
+
+
+class Identities(Statements):
+    _lend: Callable[[ir.Atom], object] | None = None  # takes the object of a copy that is boxed
+
+    def _held(self, value: Value, owner: ty.Mark) -> Value:
+        """The value, with objects for its instances if the variable needs them."""
+
+        def made(member: Value) -> Value:
+            if member.type.instances and member.type.cls is not None:
+                return self.expect(self.box(member), member.type.reboxed())
+            for each in member.type.instances:  # in a closure or the like, which is not to be boxed
+                self.assumptions.refute("anonymous", each.cls)
+            return member
+
+        return value if self.assumptions.holds("anonymous", owner) else self.split(value, made)
+
+    def assign(self, name: str, value: Value) -> None:
+        if value.type.instances and not value.type.is_linear:
+            owner = ty.Mark(self.scope.code, name)
+            value = self._held(value, owner)
+            marked = _marked(value.type, lambda marks, path: marks or [owner._replace(path=path)])
+            value = value if marked == value.type else value.retyped(marked)
+        super().assign(name, value)
+
+    def _start(self, statement: Start) -> None:
+        super()._start(statement)
+        for name in (each for each in statement.names if self.state[each].type.instances):
+            self.assign(name, self.state.pop(name))
+
+    def read(self, operand: Operand) -> Value:
+        value = super().read(operand)
+        if not value.type.instances or self.is_read_later(str(operand)):
+            return value
+        own, state = set(_marks([value])), self.state
+        related = (name for name in state if not own.isdisjoint(_marks([state[name]])))
+        live = (*filter(self.is_read_later, related), *self.statement.operands)
+        counts = Counter(_marks(state[name] for name in live if isinstance(name, str)))
+        # The mark of a parameter stays, since the caller may have a copy.
+        sole = {mark for mark in own if counts[mark] == 1 and isinstance(mark.name, str)}
+        return value.retyped(_marked(value.type, lambda marks, _: marks - sole))
+
+    def given_to(self, code: CodeType, arguments: Arguments) -> list[Value]:
+        """The arguments as a function's parameters hold them, whoever calls it."""
+
+        def given(number: int, value: Value) -> Value:
+            value = self._held(value, owner := ty.Mark(code, number))
+            return value.retyped(_marked(value.type, lambda *_: [owner]))
+
+        return [
+            given(at, each) if each.type.instances else each for at, each in enumerate(arguments)
+        ]
+
+    def returned(self, result: Value, arguments: Arguments) -> Value:
+        """A copy in a function's result may be that of any argument."""
+        given = _marks(arguments)
+        return result.retyped(_marked(result.type, lambda marks, _: marks and {*marks, *given}))
+
+    def box(self, value: Value) -> ir.Atom:
+        made = super().box(value)
+        if isinstance(value.type, ty.Unboxed) and value.type.marks:
+            if self._lend:
+                self._lend(made)
+            for mark in () if self._lend else value.type.marks:
+                self.assumptions.refute("anonymous", mark._replace(path=()))
+        return made
+
+    @contextmanager
+    def _lending(self, lend: Callable[[ir.Atom], object]) -> Iterator[None]:
+        before, self._lend = self._lend, lend
+        try:
+            yield
+        finally:
+            self._lend = before
+
+    def check(self, condition: ir.Atom, failure: object, *given: Passed, rescue: str = "") -> None:
+        with self._lending(id):  # these only word an error
+            super().check(condition, failure, *given, rescue=rescue)
+
+    def through_python(
+        self, function: Value, arguments: Arguments, keywords: Keywords, *, is_fast: bool = False
+    ) -> Value:
+        """A rare call is not worth an object on the usual path, so it is lent copies."""
+        if not (self.is_rare and _marks([function, *arguments, *keywords.values()])):
+            return super().through_python(function, arguments, keywords, is_fast=is_fast)
+        loans = Value(ty.ANY, self.invoke(Loans))
+        with self._lending(lambda made: self.invoke(Loans.add, loans, Value(ty.ANY, made))):
+            return super().through_python(loans, [function, *arguments], keywords, is_fast=is_fast)

@@ -179,7 +179,7 @@ def disturb(items: Container[_T], floor: int) -> None:
 
 def heappush(heap: Container[float], row: float) -> None:
     permit(heap, True, True)
-    heap.append(row)
+    Container.append(heap, row)
     stamp = heap._stamp()
     last = place = len(heap) - 1
     try:
@@ -221,7 +221,7 @@ def heappop(heap: Container[float]) -> float:
     if last < 0:
         raise IndexError(f"{type(heap).__name__} is empty")
     place = _sunk(heap, None, 0, last, last)
-    least = heap.load(0)
+    least = Container.load(heap, 0)
     permit(heap, False, True)
     while place >= 0:  # each on the path moves up, and the least ends last
         exchange(heap, last, place)

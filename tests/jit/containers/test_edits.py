@@ -323,3 +323,24 @@ def test_none_of_this_calls_the_interpreter(family):
         return total
 
     agree(use, family[Point](), Desk(), 20)
+
+
+def test_a_heap_does_not_call_the_methods_of_a_subclass():
+    class Scaling(Array[i32]):
+        def append(self, value):
+            super().append(10 * value)
+
+        def load(self, index):
+            return -1
+
+    @packed.jit
+    def work(heap):
+        heap.heappush(2)
+        heap.heappush(1)
+        return heap.heappop(), list(heap)
+
+    assert work(Scaling()) == (1, [2])
+
+
+def test_index_gives_an_int_when_it_starts_from_a_bool():
+    assert repr(packed.jit(lambda a: a.index(1, True))(Array[i32]([1, 1]))) == "1"

@@ -5,6 +5,7 @@ import random
 import re
 from dataclasses import dataclass
 from datetime import datetime
+from fractions import Fraction
 from typing import Annotated, Final, Literal, NamedTuple
 
 import numpy as np
@@ -528,3 +529,11 @@ def test_loops_over_keys_prefetch_in_a_large_map(key_type):
         text = take.inspect_llvm(take.signatures[0])
         before_call = text[: re.search(r"call .*@.?fetch_keys", text).start()]
         assert before_call.rpartition("\n\n")[2].count("@llvm.umin") == 2
+
+
+def test_setdefault_does_not_call_the_getitem_of_a_subclass():
+    class Opaque(HashMap[i64, f64]):
+        def __getitem__(self, key):
+            return None
+
+    assert packed.jit(lambda prices, new: prices.setdefault(1, new))(Opaque(), Fraction(2)) == 2

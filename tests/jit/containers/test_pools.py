@@ -256,3 +256,15 @@ def test_a_handle_that_python_made_is_read_before_it_is_freed(run_script):
         print(pack[kept[0]].hp)
     """
     assert same_output(run_script, source) == "7"
+
+
+def test_extend_copies_each_record_as_it_comes():
+    def reused():
+        hunter = Hunter(0)
+        for hp in range(3):
+            hunter.hp = hp
+            yield hunter
+
+    pack = Pool[Hunter]()
+    assert len(packed.jit(lambda pack: pack.extend(reused()))(pack)) == 3
+    assert [each.hp for each in pack] == [0, 1, 2]

@@ -17,7 +17,7 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, constant, integer, need, rule, ty
 from packed._compiler.ops.arrays import numpy_arrays as arrays
 from packed._compiler.ops.arrays.numpy_arrays import MOST_DIMENSIONS, Array, base_of, form_of
-from packed._compiler.ops.arrays.numpy_scalars import converted, from_item
+from packed._compiler.ops.arrays.numpy_scalars import ColumnInt, as_pythons, converted, from_item
 from packed._compiler.ops.arrays.strided import Layout, item_in, layout_of
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.storage.places import Place, locate
@@ -119,7 +119,8 @@ def by_cases(function: object, c: Context, array: Value, key: Value, *rest: Valu
 
 
 def _read(c: Context, array: Value, address: ir.Atom) -> Value:
-    found = from_item(c, item_in(array).load(c, address), item_in(array))
+    item = item_in(array)
+    found = from_item(c, item.load(c, address), item, array.type.cls is CheckedArray)
     c.do("keep", *(atom for atom in array.atoms if atom.kind == "ref"))
     return found
 
@@ -230,9 +231,9 @@ def attribute(c: Context, array: Value, name: str) -> Value | None:
 def unpack(c: Context, array: Value, count: Value) -> Value:
     number = count.bounds.high
     need(count.known == number <= MOST_DIMENSIONS)
-    extent = c.apply(len, array).atom
+    extent, row_at = _iterated(c, array)
     c.check(c.compare("eq", extent, number), _not_that_many, extent, number)
-    return ty.Tuple.of(c.apply(operator.getitem, array, index) for index in range(number))
+    return ty.Tuple.of(row_at(ir.word(index)) for index in range(number))
 
 
 def _not_that_many(length: int, count: int) -> None:
@@ -246,7 +247,13 @@ def _rows(c: Context, array: Value) -> Indexed:
     return layout.shape[0], lambda index: part_of(c, array, Value(ty.LENGTH, index))
 
 
-rule(intrinsics.iterate, Array)(lambda c, array: ByIndex.over(_rows, array))
+def _iterated(c: Context, array: Value) -> Indexed:
+    """A column's `__iter__` gives plain ints."""
+    length, row_at = _rows(c, array)
+    return length, lambda i: as_pythons(c, x) if isinstance((x := row_at(i)).type, ColumnInt) else x
+
+
+rule(intrinsics.iterate, Array)(lambda c, array: ByIndex.over(_iterated, array))
 rule(reversed, Array)(partial(ByIndex.backwards_over, _rows))
 
 

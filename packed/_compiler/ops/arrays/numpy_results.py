@@ -50,6 +50,8 @@ _CALLED = [
     *{each for each in vars(np).values() if isinstance(each, np.ufunc)},
     np.linalg.norm,
 ]
+# What these give also depends on an exponent, a length or a count.
+_BY_VALUE = (*with_in_place("pow"), np.cross, np.diff)
 
 
 class _Sampler:
@@ -129,8 +131,7 @@ def typed_call(function: object, c: Context, *arguments: Value, **keywords: Valu
     likely, is_certain = _predict(c, function, arguments, keywords)
     named = {name: with_its_width(c, value) for name, value in keywords.items()}
     made = c.interpret(function, *(with_its_width(c, each) for each in arguments), **named).atom
-    # NumPy has shortcuts for some exponents, which may give another type.
-    is_certain &= function not in with_in_place("pow")
+    is_certain &= function not in _BY_VALUE and "ndmin" not in keywords
     return c.expect(made, likely) if is_certain else c.guess(made, likely)
 
 

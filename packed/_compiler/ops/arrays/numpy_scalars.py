@@ -53,6 +53,10 @@ class NumPyInt(ty.Int):
     """An item as it was read. It is Python's int, except to `~`, a comparison and NumPy itself."""
 
 
+class ColumnInt(NumPyInt):
+    """An item of a checked column. Only NumPy takes it for one of its own."""
+
+
 class Scalar(ty.Type):
     """Says how to unbox one of NumPy's scalars. No value has this type."""
 
@@ -81,11 +85,12 @@ def scalar_type(value: object, depth: int) -> ty.Type | None:
     return Scalar(type(value)) if isinstance(value, np.generic) and type(value) in SCALARS else None
 
 
-def from_item(c: Context, number: Value, item: Item) -> Value:
+def from_item(c: Context, number: Value, item: Item, is_column: bool = False) -> Value:
     """A number that fits the item, with the type that compiled code reads such an item as."""
     c.assumptions.refute("no numbers from NumPy")
     if item.kind in "iu":
-        return c.coerce(number, NumPyInt(item.interval.low, item.interval.high))
+        cls = ColumnInt if is_column else NumPyInt
+        return c.coerce(number, cls(item.interval.low, item.interval.high))
     return from_float(c, number if item.kind == "b" else c.as_float(number, _FLOATS[item.size]))
 
 
@@ -201,6 +206,7 @@ def subscript(c: Context, number: Value, index: Value) -> Value:
     return c.interpret(operator.getitem, with_its_width(c, number), index).retyped(ty.ANY)
 
 
+@rule([int, operator.index, round, math.floor, math.ceil, math.trunc], NumPyInt, first=True)
 @rule(np.generic.item, ty.Real, ...)
 def as_pythons(c: Context, number: Value, *others: Value) -> Value:
     if others:
@@ -212,7 +218,7 @@ def as_pythons(c: Context, number: Value, *others: Value) -> Value:
 
 @rule(isinstance, NumPyInt | NumPyBool | ty.Float, type, first=True)
 def is_numpys(c: Context, number: Value, wanted: type) -> Value:
-    need(issubclass(wanted, np.generic))
+    need(issubclass(wanted, np.generic) and not isinstance(number.type, ColumnInt))
     return boolean(wanted in need(scalar_class(number.type)).__mro__)
 
 
@@ -225,14 +231,14 @@ def logical(function: object, c: Context, left: Value, right: Value) -> Value:
 def compare(function: object, c: Context, *operands: Value) -> Value:
     """Of an item with a number. It gives NumPy's bool."""
     has_double = not c.options.float32 and any(each.type == ty.F64_FIELD for each in operands)
-    need(has_double or any(isinstance(each.type, NumPyInt) for each in operands))
+    need(has_double or any(type(each.type) is NumPyInt for each in operands))
     return from_float(c, c.apply(function, *(as_pythons(c, each) for each in operands)))
 
 
 @rule(operator.invert, NumPyInt, first=True)
-def complement(c: Context, value: Value) -> Value | None:
-    is_unsigned, ones = value.bounds.low == 0, value.bounds.high
-    return Value(value.type, c.binary("xor", value.atom, ones)) if is_unsigned else None
+def complement(c: Context, value: Value) -> Value:
+    need(type(value.type) is NumPyInt and value.bounds.low == 0)
+    return Value(value.type, c.binary("xor", value.atom, value.bounds.high))
 
 
 @rule(operator.invert, ty.Bool, first=True)

@@ -11,7 +11,7 @@ from packed import _core
 from packed._compiler.infer import Arguments, Context, Keywords, Value, constant, need, rule, ty
 from packed._compiler.infer.calls import call_class
 from packed._compiler.ops.builtin_iterators import Range
-from packed._compiler.ops.containers.pool_methods import PoolType
+from packed._compiler.ops.containers.pool_methods import PoolType, rows_of
 from packed._compiler.ops.storage.places import FieldObject
 from packed._compiler.ops.storage.runs import Root, element_in, is_sequence
 from packed._compiler.ops.tables.entries import is_table
@@ -127,12 +127,16 @@ def copy_pool(c: Context, pool: Value) -> Value:
     return c.expect(c.delegate(Pool.copy, pool), pool.type)
 
 
+def _staged(c: Context, sequence: Value, items: Value) -> Value:
+    """As in the core, each item is copied as it comes, and all before the first is added."""
+    if not _is_compiled(items):
+        return items
+    return _filled(c, Root(array_class(element_in(sequence))), items)
+
+
 @rule(Container.extend, is_sequence, ty.Type)
 def extend(c: Context, sequence: Value, items: Value) -> Value:
-    """As in the core, all the items are converted before the first is added."""
-    if _is_compiled(items):
-        items = _filled(c, Root(array_class(element_in(sequence))), items)
-    return for_effect(Container.extend, c, sequence, items)
+    return for_effect(Container.extend, c, sequence, _staged(c, sequence, items))
 
 
 @rule(operator.iadd, is_sequence, ty.Type)
@@ -144,8 +148,7 @@ def extend_in_place(c: Context, sequence: Value, items: Value) -> Value:
 
 @rule(Pool.extend, PoolType, ty.Type)
 def extend_pool(c: Context, pool: Value, rows: Value) -> Value:
-    listed = c.apply(list, rows) if ty.is_lazy(rows) else rows
-    return c.expect(c.delegate(Pool.extend, pool, listed), Root(HANDLES))
+    return c.expect(c.delegate(Pool.extend, pool, _staged(c, rows_of(pool), rows)), Root(HANDLES))
 
 
 @rule(Pool.handles, PoolType)

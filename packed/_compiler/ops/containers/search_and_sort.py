@@ -101,7 +101,7 @@ def search(method: object, c: Context, items: Value, wanted: Value, *ends: Value
     info = element_in(items)
     need(not any(isinstance(member, ty.Object) for member in wanted.type.members))
     need(not (info.element or info.stores_string or info.kind == "ref"))
-    return c.apply(_SEARCHES[method], items, c.shared(wanted), *ends)
+    return c.apply(_SEARCHES[method], items, c.shared(wanted), *map(c.as_index, ends))
 
 
 def _is_compiled(function: Value) -> bool:

@@ -69,6 +69,10 @@ def _is_unambiguous(c: Context, time: Value) -> ir.Atom:
 @rule.for_each(COMPARISONS, Time, Time)
 def compare(function: object, c: Context, left: Value, right: Value) -> Value:
     counts, _ = _counts(c, left, right)
+    if isinstance(left.type, ticks.NumpyTime):
+        import numpy as np
+
+        return c.apply(np.bool_, c.apply(function, *counts))
     are_in_two_zones = isinstance(left.type, Aware) and left.type.family != right.type.family
     if not (are_in_two_zones and function in EQUALITIES):
         return c.apply(function, *counts)

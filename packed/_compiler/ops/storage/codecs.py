@@ -189,7 +189,7 @@ class Integer(Bits):
         own = ty.Int if self.info.stores_integer else ty.Bool
         self.check_class(c, value, isinstance(value.type, own))
         if isinstance(value.type, ty.Bool) and self.info.kind == "bool":
-            return value
+            return boolean(value.atom)
         if c.options.checked:
             c.check(c.fits(value, self.interval), self.refuse, value)
             if self.info.kind != "bool":

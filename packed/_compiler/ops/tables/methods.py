@@ -95,7 +95,7 @@ def set_default(c: Context, value: Value, given: Value, *default: Value) -> Valu
         stored = default[0] if default else c.apply(info.cls)
         if not codec.takes(stored.type):
             c.invoke(Map.setdefault, value, given, stored)
-            return c.apply(operator.getitem, value, given)
+            return table.search(key, Found.read, lambda: default_or(c, (), _absent, given))
         converted = codec.converted(c, stored)
         c.do("keep", *(atom for atom in stored.atoms if atom.kind == "ref"))
         if default and rows.is_quiet(info) and not info.holds_pointers:

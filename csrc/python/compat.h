@@ -128,6 +128,16 @@ static inline void repay_depth(Depth loan)
 #define INLINE_COUNT_BITS (PY_VERSION_HEX >= 0x030C0000 ? 32 : 64)
 #endif
 
+#if PY_VERSION_HEX < 0x030E0000
+static inline int PyWeakref_IsDead(PyObject *weak)
+{
+    PyObject *referent =
+        PyObject_CallNoArgs(weak); /* which cannot fail, nor be freed under a GIL */
+    Py_XDECREF(referent);
+    return referent == Py_None;
+}
+#endif
+
 /* Python 3.11 collects in the midst of an allocation; later versions only note that it is due. */
 static inline int pause_collector(void)
 {

@@ -57,12 +57,19 @@ static void put_in_tuple(PyObject *tuple, int64_t index, PyObject *item)
     PyTuple_SET_ITEM(tuple, (Py_ssize_t)index, Py_NewRef(item));
 }
 
+/* A frozenset takes items only while it has one reference, which here is the tuple's. */
+static int add_to_held_set(PyObject *holder, PyObject *item)
+{
+    return PySet_Add(PyTuple_GET_ITEM(holder, 0), item);
+}
+
 int export_tuples(PyObject *runtime)
 {
     const Export table[] = {
         ROUTINE(box_tuple, "ref ref ref ref ref -> ref", ALLOCATES | BOXES),
         ROUTINE(new_tuple, "i64 -> ref", ANYTHING),
         ROUTINE(put_in_tuple, "ref i64 ref ->", WRITES | NEEDS_GIL),
+        ROUTINE(add_to_held_set, "ref ref -> i32", ANYTHING),
         {NULL},
     };
     return export_table(runtime, table);

@@ -56,8 +56,7 @@ static void release_all(PinSet *set)
 /* Whether nothing else refers to the root, or the array is gone. */
 static bool is_abandoned(PyObject *member)
 {
-    return PyWeakref_CheckRefExact(member) ? ((PyWeakReference *)member)->wr_object == Py_None
-                                           : Py_REFCNT(member) == 1;
+    return PyWeakref_CheckRefExact(member) ? PyWeakref_IsDead(member) : Py_REFCNT(member) == 1;
 }
 
 /* Moves the members to a table with room for more. It may drop those that are abandoned, so that a

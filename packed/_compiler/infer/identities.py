@@ -24,7 +24,7 @@ from packed._compiler.infer.ty import Value
 from packed._compiler.runtime.loans import Loans
 
 
-def _marks(values: Iterable[Value]) -> list[ty.Mark]:
+def marks_in(values: Iterable[Value]) -> list[ty.Mark]:
     return [mark for value in values for each in value.type.instances for mark in each.marks]
 
 
@@ -70,10 +70,10 @@ class Identities(Statements):
         value = super().read(operand)
         if not value.type.instances or self.is_read_later(str(operand)):
             return value
-        own, state = set(_marks([value])), self.state
-        related = (name for name in state if not own.isdisjoint(_marks([state[name]])))
+        own, state = set(marks_in([value])), self.state
+        related = (name for name in state if not own.isdisjoint(marks_in([state[name]])))
         live = (*filter(self.is_read_later, related), *self.statement.operands)
-        counts = Counter(_marks(state[name] for name in live if isinstance(name, str)))
+        counts = Counter(marks_in(state[name] for name in live if isinstance(name, str)))
         # The mark of a parameter stays, since the caller may have a copy.
         sole = {mark for mark in own if counts[mark] == 1 and isinstance(mark.name, str)}
         return value.retyped(_marked(value.type, lambda marks, _: marks - sole))
@@ -82,7 +82,11 @@ class Identities(Statements):
         """The arguments as a function's parameters hold them, whoever calls it."""
 
         def given(number: int, value: Value) -> Value:
-            value = self._held(value, owner := ty.Mark(code, number))
+            owner = ty.Mark(code, number)
+            if not self.assumptions.holds("anonymous", owner) and self.statement.callee:
+                for name in self.statement.operands:  # an operator may go on to use them again
+                    self.assumptions.refute("anonymous", ty.Mark(self.scope.code, str(name)))
+            value = self._held(value, owner)
             return value.retyped(_marked(value.type, lambda *_: [owner]))
 
         return [
@@ -91,7 +95,7 @@ class Identities(Statements):
 
     def returned(self, result: Value, arguments: Arguments) -> Value:
         """A copy in a function's result may be that of any argument."""
-        given = _marks(arguments)
+        given = marks_in(arguments)
         return result.retyped(_marked(result.type, lambda marks, _: marks and {*marks, *given}))
 
     def box(self, value: Value) -> ir.Atom:
@@ -119,7 +123,7 @@ class Identities(Statements):
         self, function: Value, arguments: Arguments, keywords: Keywords, *, is_fast: bool = False
     ) -> Value:
         """A rare call is not worth an object on the usual path, so it is lent copies."""
-        if not (self.is_rare and _marks([function, *arguments, *keywords.values()])):
+        if not (self.is_rare and marks_in([function, *arguments, *keywords.values()])):
             return super().through_python(function, arguments, keywords, is_fast=is_fast)
         loans = Value(ty.ANY, self.invoke(Loans))
         with self._lending(lambda made: self.invoke(Loans.add, loans, Value(ty.ANY, made))):

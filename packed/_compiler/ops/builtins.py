@@ -8,9 +8,11 @@ import sys
 from functools import partial
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, boolean, integer, need, rule, ty
+from packed._compiler.infer import Context, Value, boolean, constant, integer, need, rule, ty
 from packed._compiler.infer.resuming import returns_nothing
-from packed._compiler.stdlib import iterables
+from packed._compiler.infer.statements import Statements
+from packed._compiler.ops.builtin_iterators import Enumerate, Zip
+from packed._compiler.stdlib import generators, iterables
 
 _Lazy = ty.Iterator | ty.Generator
 _ZERO = integer(0)
@@ -62,8 +64,27 @@ def extreme(function: object, c: Context, *given: Value, **keywords: Value) -> V
     return c.either(c.apply(operator.truth, is_better).atom, lambda: items[1], lambda: items[0])
 
 
-@rule(next, _Lazy, ty.Type, optional=1)
-def first(c: Context, items: Value, *default: Value) -> Value:
-    may_return = isinstance(items.type, ty.Generator) and not returns_nothing(items.type.scope.code)
-    need(default or not may_return)
-    return c.apply(iterables.first, items, ty.Tuple.of(map(c.shared, default)))
+def _ends_bare(source: ty.Type) -> bool:
+    """Whether the StopIteration with which it runs out is sure to have no value."""
+    if isinstance(source, ty.Generator) and not source.scope.is_library:
+        return returns_nothing(source.scope.code)
+    if isinstance(source, ty.Generator | ty.Union | Enumerate | Zip):
+        return all(map(_ends_bare, source.parts))
+    return not ty.is_unknown(source)
+
+
+rule(next, _Lazy, ty.Type)(lambda c, *given: c.apply(iterables.first_or, *given))
+
+
+@rule(next, _Lazy)
+def first(c: Context, items: Value) -> Value | None:
+    return c.apply(iterables.first, items) if _ends_bare(items.type) else None
+
+
+@rule(generators.ending)
+def ending(c: Context) -> Value:
+    assert isinstance(c, Statements)
+    _, *between, taker = (frame.scope for frame in c.body.frames[c.source].and_callers())
+    chains = generators.chain.__code__, generators.flatten.__code__  # which go on to the next part
+    passes = all(each.is_library and each.code not in chains for each in between)
+    return constant(() if passes and taker.code is iterables.first.__code__ else StopIteration)

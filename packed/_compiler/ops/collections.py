@@ -295,12 +295,14 @@ def build_set(c: Context, *items: Value) -> Value:
 
 @rule.for_each(_CLASSES, ..., keywords=True, fallback=True)
 def construct(cls: type, c: Context, *arguments: Value, **keywords: Value) -> Value:
+    if cls in (set, frozenset) and arguments:  # a copy of a set or a dict has an order of its own
+        need(not isinstance(arguments[0].type, ty.Union))
     if cls in _ADDERS and arguments and not is_ready(arguments[0]):
         # One at a time, since an item may be refused, and a bounded deque keeps only a few.
         result = made(c, cls, c.delegate(cls, constant(()), *arguments[1:], **keywords).atom)
         c.apply(iterables.add_each, constant(_ADDERS[cls]), result, arguments[0])
         return result
-    if cls in (tuple, frozenset) and arguments and not is_ready(arguments[0]):
+    if cls is tuple and arguments and not is_ready(arguments[0]):
         arguments = (c.apply(list, arguments[0]), *arguments[1:])
     result = made(c, cls, c.delegate(cls, *arguments, **keywords).atom, *arguments[:1])
     if cls is Counter:
@@ -310,6 +312,27 @@ def construct(cls: type, c: Context, *arguments: Value, **keywords: Value) -> Va
             factory = replace(factory, sites=((c.site, "values"),))
         note(c, result, factory, VALUE)
     return result
+
+
+@rule(frozenset, ty.Type)
+def freeze(c: Context, items: Value) -> Value:
+    """One item at a time too. A copy of a set would have another order than Python gives."""
+    need(not is_ready(items) and not isinstance(items.type, ty.Union))
+    holder = made(c, frozenset, c.invoke(_held_set))  # typed as its set, which so gets the hints
+    c.apply(iterables.add_each, _held_set, holder, items)
+    return c.expect(holder, ty.Tuple((ty.ANY,))).retyped(holder.type)
+
+
+def _held_set() -> tuple[frozenset[object]]:
+    """A new one. Its rule adds an item to that."""
+    return (frozenset(),)
+
+
+@rule(_held_set, Collection, ty.Type)
+def add_to_held_set(c: Context, holder: Value, item: Value) -> Value:
+    note(c, holder, item.type)
+    c.routine("add_to_held_set", holder, item)
+    return Value(ty.NONE)
 
 
 def is_ready(items: Value) -> bool:

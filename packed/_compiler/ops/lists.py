@@ -252,8 +252,11 @@ def _is_built_in(item: ty.Type) -> bool:
     return item == ty.UNEXPECTED or getattr(item.cls, "__module__", None) == "builtins"
 
 
-@rule(list.sort, List, keywords=True)
-def sort(c: Context, value: Value, **keywords: Value) -> Value:
+_SORT_COPY = partial(list.sort)  # of a list that its key cannot reach
+
+
+@rule.for_each([list.sort, _SORT_COPY], List, keywords=True)
+def sort(function: object, c: Context, value: Value, /, **keywords: Value) -> Value:
     key = keywords.get("key", Value(ty.NONE))
     if isinstance(key.known, BuiltinFunctionType | MethodDescriptorType | None):
         is_fast = all(_is_built_in(each) for each in guess_at(c, value).members)
@@ -261,13 +264,14 @@ def sort(c: Context, value: Value, **keywords: Value) -> Value:
             c.through_python(constant(list.sort), [value], keywords, is_fast=is_fast)
             return Value(ty.NONE)
     need(not is_opaque(key) and keywords.keys() <= {"key", "reverse"})
-    return c.apply(list_methods.sort, value, key, keywords.get("reverse", constant(False)))
+    plain = list_methods.sort if function is list.sort else list_methods.sort_unshared
+    return c.apply(plain, value, key, keywords.get("reverse", constant(False)))
 
 
 @rule(sorted, ty.Type, keywords=True)
 def sorted_copy(c: Context, items: Value, **keywords: Value) -> Value:
     result = copy(c, items)
-    c.apply(list.sort, result, **keywords)
+    c.apply(_SORT_COPY, result, **keywords)
     return result
 
 

@@ -8,7 +8,7 @@ from abc import ABCMeta
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from types import UnionType
+from types import FunctionType, UnionType
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, boolean, constant, rule, ty
@@ -64,6 +64,9 @@ def is_same(c: Context, left: Value, right: Value) -> Value:
         return sorted_out(c, left, is_certain, lambda member: c.apply(operator.is_, member, right))
     if (verdict := _is_certainly(left.type, right.type)) is not None:
         return boolean(verdict)
+    if isinstance(left.type, ty.Float) and isinstance(right.type, ty.Float):
+        bits = (c.emit("bitcast", "i64", c.as_float(each).atom) for each in (left, right))
+        return boolean(c.compare("eq", *bits))  # so a NaN is itself, and 0.0 is not -0.0
     if left.type.family == right.type.family and isinstance(left.type, ty.Number):
         return c.apply(operator.eq, left, right)  # a number in a register has no identity
     if not any(isinstance(each.type, ty.Known) for each in (left, right)):
@@ -143,7 +146,8 @@ def is_instance(c: Context, value: Value, classes: Value) -> Value:
 
     def may_pose(cls: type) -> bool:
         """A proxy gives another class as its `__class__`, which `isinstance` believes."""
-        return isinstance(find_in_class(cls, "__class__"), property | type)
+        found = (find_in_class(cls, name) for name in ("__class__", "__getattribute__"))
+        return any(isinstance(each, property | type | FunctionType) for each in found)
 
     def verdict(member: ty.Type) -> bool | None:
         answers = {None if may_pose(cls) else passes(cls) for cls in member.classes}

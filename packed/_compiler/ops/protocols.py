@@ -9,6 +9,7 @@ from types import BuiltinFunctionType, FunctionType
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, boolean, constant, need, rule, ty
+from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.calls import call_value
 from packed._compiler.infer.context import Arguments, Keywords
 from packed._compiler.ops.attributes import by_attribute, is_built_in, lacks
@@ -52,9 +53,9 @@ def _reflected(
     function: Callable[..., object], reflection: str, left: object, right: object
 ) -> object:
     """What Python does once the left operand's method has given NotImplemented."""
-    method = getattr(type(right), reflection, None)
-    if method is not None and (function in COMPARISONS or type(left) is not type(right)):
-        result = method(right, left)
+    has_method = find_in_class(type(right), reflection) is not ABSENT
+    if has_method and (function in COMPARISONS or type(left) is not type(right)):
+        result = intrinsics.special_method(right, reflection)(left)  # type: ignore[operator]
         if result is not NotImplemented:
             return result
     if function in (operator.eq, operator.ne):

@@ -10,6 +10,7 @@ from types import FunctionType, NoneType
 from packed._compiler import ir
 from packed._compiler.frontend import idioms, intrinsics
 from packed._compiler.infer import Context, Value, boolean, constant, integer, need, rule, ty
+from packed._compiler.infer.identities import marks_in
 from packed._compiler.infer.table import Pattern
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed, Opener
 from packed._compiler.ops.collections import Collection, List, exactly, guess_at
@@ -218,7 +219,8 @@ def is_equal(c: Context, left: Value, right: Value) -> Value:
 
     if left.type == right.type == ty.FLOAT and _is_one_float(left.atom, right.atom):
         return boolean(True)
-    if not (_is_one_object(left.type) and _is_one_object(right.type)):
+    are_objects = _is_one_object(left.type) and _is_one_object(right.type)
+    if not (are_objects or set(marks_in([left])) & set(marks_in([right]))):
         return by_value()
     return c.either(c.apply(operator.is_, left, right).atom, lambda: boolean(True), by_value)
 

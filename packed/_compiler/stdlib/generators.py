@@ -1,7 +1,4 @@
-"""`enumerate`, `map`, `filter` and the lazy functions of `itertools`.
-
-A StopIteration from a function that one of them calls ends it, as a loop would take it to.
-"""
+"""`enumerate`, `map`, `filter` and the lazy functions of `itertools`."""
 
 from __future__ import annotations
 
@@ -10,6 +7,14 @@ from operator import add
 from typing import TypeVar
 
 _T = TypeVar("_T")
+
+
+def ending() -> type[StopIteration]:
+    """Raised by a function that one of these calls, it ends the loop that takes the items.
+
+    A rule makes this no class at all under `next`, which is to raise that very exception.
+    """
+    return StopIteration
 
 
 def numbered(items: Iterable[_T], number: int) -> Iterator[tuple[int, _T]]:
@@ -22,7 +27,7 @@ def mapped(function: Callable[[_T], object], items: Iterable[_T]) -> Iterator[ob
     for item in items:
         try:
             result = function(item)
-        except StopIteration:
+        except ending():
             return
         yield result
 
@@ -31,7 +36,7 @@ def filtered(test: Callable[[_T], object] | None, items: Iterable[_T]) -> Iterat
     for item in items:
         try:
             passes = bool(item if test is None else test(item))
-        except StopIteration:
+        except ending():
             return
         if passes:
             yield item
@@ -46,15 +51,27 @@ def pairwise(items: Iterable[_T]) -> Iterator[tuple[_T, _T]]:
 
 
 def chain(first: Iterable[_T], second: Iterable[_T]) -> Iterator[_T]:
-    for item in first:  # `yield from` would close an iterator that is left unfinished
+    try:
+        items = iter(first)
+    except ending():
+        return
+    for item in items:  # `yield from` would close an iterator that is left unfinished
         yield item
-    for item in second:
+    try:
+        items = iter(second)
+    except ending():
+        return
+    for item in items:
         yield item
 
 
 def flatten(parts: Iterable[Iterable[_T]]) -> Iterator[_T]:
     for each in parts:
-        for item in each:  # noqa: UP028
+        try:
+            items = iter(each)
+        except ending():
+            return
+        for item in items:  # noqa: UP028
             yield item
 
 
@@ -87,7 +104,7 @@ def accumulate(items: Iterable[_T], function: Callable[[_T, _T], _T] | None) -> 
     for item in items:
         try:
             total = (add if function is None else function)(before[0], item) if before else item
-        except StopIteration:
+        except ending():
             return
         before = (total,)
         yield total
@@ -98,7 +115,7 @@ def take_while(test: Callable[[_T], object], items: Iterable[_T]) -> Iterator[_T
         try:
             if not test(item):
                 return
-        except StopIteration:
+        except ending():
             return
         yield item
 
@@ -108,7 +125,7 @@ def drop_while(test: Callable[[_T], object], items: Iterable[_T]) -> Iterator[_T
     for item in items:
         try:
             is_dropping = is_dropping and bool(test(item))
-        except StopIteration:
+        except ending():
             return
         if not is_dropping:
             yield item
@@ -118,6 +135,6 @@ def star_map(function: Callable[..., _T], rows: Iterable[Iterable[object]]) -> I
     for row in rows:
         try:
             result = function(*(row if type(row) is tuple else tuple(row)))
-        except StopIteration:
+        except ending():
             return
         yield result

@@ -123,10 +123,14 @@ def error_from(function: Callable[..., object], *arguments: object) -> ValueErro
     raise AssertionError
 
 
-def first(items: Iterable[_T], default: tuple[_T, ...]) -> _T:
+def first(items: Iterable[_T]) -> _T:
     """`next`, of an iterator that nothing else holds."""
     for item in items:
         return item
-    if default:
-        return default[0]
     raise StopIteration
+
+
+def first_or(items: Iterable[_T], default: _T) -> _T:
+    for item in items:
+        return item
+    return default

@@ -53,12 +53,19 @@ def count(items: list[_T], wanted: _T) -> int:
 
 
 def sort(items: list[_T], key: Callable[[_T], object], reverse: bool) -> None:
-    length, keys = len(items), []
-    for item in items:
-        keys.append(key(item))
-        if len(items) != length:
+    """As in CPython, the list is empty meanwhile."""
+    held = list(items)
+    list.clear(items)
+    try:
+        sort_unshared(held, key, reverse)
+        if items:
             raise ValueError("list modified during sort")
-    sort_by(items, keys, reverse)
+    finally:
+        items[:] = held
+
+
+def sort_unshared(items: list[_T], key: Callable[[_T], object], reverse: bool) -> None:
+    sort_by(items, [key(item) for item in items], reverse)
 
 
 def sort_by(items: list[_T], keys: list[object], reverse: bool) -> None:

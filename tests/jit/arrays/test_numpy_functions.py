@@ -250,3 +250,22 @@ def test_an_item_has_the_attributes_of_numpys_scalar(dtype):
         )
 
     assert repr(packed.jit(look)(a := np.array([1.1]).astype(dtype))) == repr(look(a))
+
+
+@pytest.mark.parametrize("dtype", ["uint64", "int64", "int8", ">u2"])
+def test_sums_and_products_of_integers_wrap_as_in_numpy(dtype):
+    def work(vector):
+        return int(vector.sum()), int(np.sum(vector[1:])), int(vector.dot(vector))
+
+    vector = np.full(5, np.iinfo(dtype).max - 2, dtype)
+    assert packed.jit(work)(vector) == work(vector)
+
+
+@pytest.mark.parametrize(("dtype", "item"), [(packed.i8, 100), (packed.u64, 2**63)])
+def test_a_product_of_columns_raises_where_it_would_wrap(dtype, item):
+    class Cell(packed.PackedObject):
+        count: dtype
+
+    column = packed.Pile[Cell]([(item,)] * 3)["count"]
+    with pytest.raises(OverflowError):
+        packed.jit(lambda vector: vector.dot(vector))(column)

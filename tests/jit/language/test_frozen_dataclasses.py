@@ -24,6 +24,10 @@ class Vec:
         force(self, "y", 7.0)
         return self.x < other.x
 
+    def __sub__(self, other):
+        force(self, "y", 7.0)
+        return NotImplemented
+
     def unit(self):
         if not self.x:
             raise ValueError(f"{self} has no direction")
@@ -144,6 +148,15 @@ def through_a_comparison():
     return min(Vec(2.0), Vec(1.0)).y
 
 
+class Reflected:
+    def __rsub__(self, other):
+        return other.y
+
+
+def through_a_reflected_operator():
+    return Vec(1.0) - Reflected()
+
+
 def through_an_exception():
     it = Vec(1.0)
     try:
@@ -165,6 +178,23 @@ def test_one_that_is_stored_twice_is_one_object():
         return held[0] is held[1], same(it) is it
 
     assert agree(work) == (True, True)
+
+
+def test_one_is_in_a_tuple_of_itself_whatever_it_equals():
+    def work(size):
+        it = Vec(size * 0.0)
+        return it in (it,)
+
+    assert agree(work, float("inf")) is True
+
+
+def test_a_constructor_that_is_written_by_hand_is_called_wherever_its_source_was():
+    @dataclass(frozen=True)
+    class Doubled:
+        x: int
+        exec("def __init__(self, x): force(self, 'x', 2 * x)")
+
+    assert agree(lambda: Doubled(2).x) == 4
 
 
 def test_one_that_is_read_from_a_container_is_one_object_too():

@@ -257,3 +257,43 @@ def test_the_name_of_an_attribute_must_be_a_string():
 
     with pytest.raises(TypeError, match="must be string"):
         packed.jit(work)()
+
+
+def test_a_reflected_method_is_found_and_bound_as_python_does():
+    class Declining:
+        def __add__(self, other):
+            return NotImplemented
+
+    class Static:
+        __radd__ = staticmethod(lambda other: 5)
+
+    assert agree(lambda: Declining() + Static()) == 5
+
+
+def test_isinstance_believes_a_proxy_that_intercepts_every_attribute():
+    class Proxy:
+        def __getattribute__(self, name):
+            return int
+
+    assert agree(lambda: isinstance(Proxy(), int)) is True
+
+
+def test_a_class_that_is_assigned_past_setattr_supplies_the_methods():
+    class Before:
+        __slots__ = ()
+
+        def __len__(self):
+            return 1
+
+    class After:
+        __slots__ = ()
+
+        def __len__(self):
+            return 2
+
+    def work():
+        it = Before()
+        object.__setattr__(it, "__class__", After)
+        return len(it)
+
+    assert agree(work) == 2

@@ -253,3 +253,10 @@ def test_a_traceback_names_the_line_in_a_notebooks_cell():
 
     assert frames(cell["share"]) == [("share", 3)]
     require_same(frames(packed.jit(cell["share"])), [("share", 3)])
+
+
+def test_a_float_is_itself_and_a_zero_is_not_its_negative():
+    def work(numbers):
+        return numbers[0] is numbers[0], numbers[1] is numbers[2]
+
+    assert packed.jit(work)([float("nan"), 0.0, -0.0]) == (True, False)

@@ -13,14 +13,15 @@ from typing import cast
 
 import numpy as np
 
+from packed._columns.checked.arithmetic import overflow
 from packed._columns.checked.array import CheckedArray
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, constant, integer, need, rule, ty
+from packed._compiler.infer import Context, Value, constant, need, rule, ty
 from packed._compiler.ops.arrays.numpy_arrays import Array, array_type, form_of, stand_in
 from packed._compiler.ops.arrays.numpy_indexing import ndim_of_part, open_to_write, part_of
 from packed._compiler.ops.arrays.numpy_results import new_array
 from packed._compiler.ops.arrays.numpy_scalars import Number, as_operand, from_item, with_its_width
-from packed._compiler.ops.arrays.strided import Layout, item_in, layout_of
+from packed._compiler.ops.arrays.strided import Item, Layout, item_in, layout_of
 from packed._compiler.ops.attributes import from_class
 from packed._compiler.ops.numbers.integers import OPERATORS, with_in_place
 from packed._compiler.stdlib import array_loops, iterables
@@ -133,15 +134,35 @@ def copy(c: Context, array: Value, key: Value, source: Value) -> Value:
     return Value(ty.NONE)
 
 
-def _zero(c: Context, vector: Value) -> Value:
-    item = item_in(vector)
-    return from_item(c, constant(0.0), item) if item.kind == "f" else integer(0)
+def _summed(c: Context, plain: object, item: Item, *vectors: Value) -> Value:
+    """Integers wrap to the item as in NumPy, unless one vector is a column, which raises."""
+    before = c.options
+    wraps = not before.checked or all(each.type.cls is not CheckedArray for each in vectors)
+    need(wraps or item.kind == "f" or not before.bigint)
+    # NumPy leaves the order of a product's sum to its BLAS library, which chooses the fastest too.
+    flags = before.fastmath | {"reassoc"} if plain is array_loops.dot else before.fastmath
+    exact = before.exact and not wraps
+    c.options = replace(before, bigint=False, exact=exact, checked=False, fastmath=flags)
+    try:
+        if item.kind == "f":
+            return c.apply(plain, *vectors, from_item(c, constant(0.0), item))
+        result = c.apply(plain, *vectors, 0)
+        if not wraps:
+            c.check(c.fits(result, item.interval), _too_large, f"{item.kind}{item.size}")
+        return from_item(c, item.codec.convert(c, result), item)
+    finally:
+        c.options = before
+
+
+def _too_large(dtype: str) -> None:
+    raise overflow("the result", np.dtype(dtype))
 
 
 @rule(_SUM, _is_vector)
 def total(c: Context, vector: Value) -> Value:
-    plain = array_loops.pairwise_total if item_in(vector).kind == "f" else iterables.total
-    return c.apply(plain, vector, _zero(c, vector))
+    if (item := item_in(vector)).kind == "f":
+        return _summed(c, array_loops.pairwise_total, item, vector)
+    return _summed(c, iterables.total, Item("u" if item.kind == "u" else "i", 8, False), vector)
 
 
 @rule.for_each([*_MIN, np.amin, *_MAX, np.amax], _is_vector)
@@ -153,12 +174,7 @@ def extreme(function: object, c: Context, vector: Value) -> Value:
 def dot(c: Context, first: Value, second: Value) -> Value:
     one, other = item_in(first), item_in(second)
     need((one.kind, one.size) == (other.kind, other.size) and one.kind != "b")
-    # NumPy leaves the order of the additions to its BLAS library, which chooses the fastest too.
-    options, c.options = c.options, replace(c.options, fastmath=c.options.fastmath | {"reassoc"})
-    try:
-        return c.apply(array_loops.dot, first, second, _zero(c, first))
-    finally:
-        c.options = options
+    return _summed(c, array_loops.dot, one, first, second)
 
 
 @rule(np.linalg.norm, _is_vector)

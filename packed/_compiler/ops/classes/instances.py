@@ -96,7 +96,7 @@ def attribute(c: Context, instance: Value, name: str) -> Value:
     return c.guess(c.interpret(getattr, instance, name), likely)
 
 
-@rule(setattr, Ordinary, str, ty.Type)
+@rule([setattr, object.__setattr__], Ordinary, str, ty.Type)
 def note_attribute(c: Context, instance: Value, name: str, value: Value) -> None:
     """Leaves the store to CPython."""
     c.add_hint((Ordinary, instance.type.cls, name), value.type)
@@ -172,7 +172,7 @@ def _frozen_fields(c: Context, cls: type) -> tuple[str, ...]:
     code = need(initialise.__code__ if isinstance(initialise, FunctionType) else None)
     fields = {field.name: field for field in dataclasses.fields(cls)}
     parameters = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
-    need(code.co_filename == "<string>" and set(parameters) == set(fields))
+    need(code.co_qualname.startswith("__create_fn__.") and set(parameters) == set(fields))
     need(all(field.default_factory is dataclasses.MISSING for field in fields.values()))
     kinds = {type(find_in_class(cls, name)) for name in fields} - {MemberDescriptorType}
     need(not any(hasattr(kind, "__set__") for kind in kinds))

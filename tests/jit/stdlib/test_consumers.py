@@ -1,0 +1,85 @@
+"""How `next`, `chain`, sets and sorting take their items, and how they stop."""
+
+from itertools import chain, islice, takewhile
+
+import pytest
+
+import packed
+from compiling import agree
+
+pytestmark = pytest.mark.compiled
+
+
+def stop(item):
+    raise StopIteration(7)
+
+
+def returning():
+    return 7
+    yield
+
+
+class Spent:
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        raise StopIteration(7)
+
+
+class Unstartable:
+    def __iter__(self):
+        raise StopIteration(7)
+
+
+@pytest.mark.parametrize(
+    "take",
+    [
+        lambda items: next(map(stop, items)),
+        lambda items: next(enumerate(map(abs, filter(stop, items)))),
+        lambda items: next(islice(takewhile(stop, items), 2)),
+        lambda items: next(map(abs, returning())),
+        lambda items: next(zip(items, Spent(), strict=False)),
+        lambda items: next(filter(lambda item: item, Spent())),
+        lambda items: next(chain(Unstartable(), items)),
+    ],
+)
+def test_next_raises_the_stop_iteration_that_ended_its_iterator(take):
+    for function in take, packed.jit(take):
+        with pytest.raises(StopIteration) as caught:
+            function([1, 2])
+        assert caught.value.value == 7
+
+
+def test_a_chain_goes_on_past_a_part_that_stops_but_not_one_that_cannot_start():
+    def work(items):
+        parts = [items, Unstartable(), items]
+        ended = list(chain(items, Unstartable())), list(chain.from_iterable(parts))
+        return next(chain(map(stop, items), items)), next(chain(Spent(), items)), ended
+
+    assert agree(work, [1, 2]) == (1, 1, ([1, 2], [1, 2]))
+
+
+def test_a_frozenset_takes_nothing_after_an_item_that_it_refuses():
+    def work(items, taken):
+        return frozenset(taken.append(item) or item for item in items)
+
+    assert agree(work, [1, [], 3], []) is TypeError
+
+
+def test_sets_have_the_order_that_python_gives_them():
+    def work(sources):
+        (source,) = sources
+        return [*set(source)], [*frozenset(source)], [*frozenset(8 * n for n in range(30))]
+
+    agree(work, [dict.fromkeys([33, 65, 1, 97, 17, 9, 129])])
+
+
+def test_a_list_is_empty_while_it_is_sorted():
+    def work(items, extra):
+        lengths = []
+        items.sort(key=lambda item: lengths.append(len(items)) or items.extend(extra) or -item)
+        return lengths
+
+    assert agree(work, [1, 3, 2], []) == [0, 0, 0]
+    assert agree(work, [1, 3, 2], [4]) is ValueError

@@ -80,7 +80,30 @@ def is_wanted(item):
     return True
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Nearly all that importing the tests makes is kept, so the collector would walk it in vain."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """Every other worker starts from the far end, so that each finds half of the files compiled."""
+    report = yield
+    worker = getattr(collector.config, "workerinput", {"workerid": "gw0"})["workerid"]
+    if isinstance(collector, pytest.Directory) and int(worker.removeprefix("gw")) % 2:
+        report.result.reverse()
+    return report
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: item.path.parts)  # workers must agree on the order
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
 
@@ -159,5 +182,19 @@ def run_script(tmp_path):
             text=True,
             timeout=300,
         )
+
+    return run
+
+
+@pytest.fixture
+def run_forked(tmp_path):
+    """As `run_script`, but far cheaper. `fork_server` says which programs it does not suit."""
+    from tests.fork_server import run_python
+
+    def run(source, *arguments, **environment):
+        script = tmp_path / "program.py"
+        script.write_text(textwrap.dedent(source))
+        with_numpy = "import numpy" in source
+        return run_python(script, *arguments, environment=environment, with_numpy=with_numpy)
 
     return run

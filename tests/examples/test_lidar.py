@@ -1,11 +1,10 @@
 import struct
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from platforms import posix_only
+from tests.fork_server import run_python
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 # x, z, return number, number of returns, class
@@ -24,8 +23,7 @@ def las_file(point_size=34, point_format=3, points=POINTS):
 
 
 def run(script, *arguments):
-    command = [sys.executable, EXAMPLES / script, *arguments]
-    return subprocess.run(command, capture_output=True, text=True)
+    return run_python(EXAMPLES / script, *arguments)
 
 
 @pytest.mark.parametrize(("point_size", "point_format"), [(20, 0), (34, 3)])

@@ -43,15 +43,15 @@ def same_outcome(function, *arguments, **options):
     return expected
 
 
-def same_output(run_script, source, **environment):
-    """Runs a program in fresh processes, where `jit` first does nothing and then compiles.
+def same_output(run, source, **environment):
+    """Runs a program in new processes, where `jit` first does nothing and then compiles.
 
-    Gives what it printed, once that is the same.
+    `run` is `run_script` or `run_forked`. Gives what the program printed, once that is the same.
     """
     program, environment = _PRELUDE + textwrap.dedent(source), _SCRIBBLING | environment
-    expected = run_script(program, "interpreted", **environment)
+    expected = run(program, "interpreted", **environment)
     assert expected.returncode == 0, expected.stderr
-    actual = run_script(program, "compiled", **environment)
+    actual = run(program, "compiled", **environment)
     if actual.returncode:
         raise Disagreement(f"compiled, it ended with status {actual.returncode}:\n{actual.stderr}")
     require_same(actual.stdout, expected.stdout)

@@ -50,8 +50,8 @@ CHAINS = """
 """
 
 
-def test_long_chains_are_freed(run_script):
-    result = run_script(
+def test_long_chains_are_freed(run_forked):
+    result = run_forked(
         CHAINS
         + """
     gc.disable()
@@ -67,8 +67,8 @@ def test_long_chains_are_freed(run_script):
     assert (result.returncode, result.stdout, result.stderr) == (0, "freed\n", "")
 
 
-def test_records_that_die_deep_in_a_chain_damage_nothing(run_script):
-    result = run_script(
+def test_records_that_die_deep_in_a_chain_damage_nothing(run_forked):
+    result = run_forked(
         CHAINS
         + """
     import threading
@@ -87,8 +87,8 @@ def test_records_that_die_deep_in_a_chain_damage_nothing(run_script):
     assert (result.returncode, result.stdout, result.stderr) == (0, "freed\n", "")
 
 
-def test_long_chains_overflow_no_stack(run_script):
-    result = run_script(
+def test_long_chains_overflow_no_stack(run_forked):
+    result = run_forked(
         CHAINS
         + """
     for wrap in (wrappers[0], wrappers[3], wrappers[5]):
@@ -104,8 +104,8 @@ def test_long_chains_overflow_no_stack(run_script):
     assert (result.returncode, result.stdout, result.stderr) == (0, "survived\n", "")
 
 
-def test_endless_recursion_through_deep_nesting_overflows_no_stack(run_script):
-    result = run_script(
+def test_endless_recursion_through_deep_nesting_overflows_no_stack(run_forked):
+    result = run_forked(
         CHAINS
         + """
     class Core(PackedObject):
@@ -125,8 +125,8 @@ def test_endless_recursion_through_deep_nesting_overflows_no_stack(run_script):
 
 
 @pytest.mark.skipif(IS_MUSL, reason="musl does not tell where a stack ends")
-def test_a_small_stack_ends_a_walk_before_the_interpreter_would(run_script):
-    result = run_script(
+def test_a_small_stack_ends_a_walk_before_the_interpreter_would(run_forked):
+    result = run_forked(
         CHAINS
         + """
     import threading
@@ -198,7 +198,7 @@ DEEP_CHAINS = {
 
 
 @pytest.mark.parametrize("program", DEEP_CHAINS.values(), ids=DEEP_CHAINS)
-def test_chains_of_deeply_nested_records_overflow_no_stack(program, run_script):
+def test_chains_of_deeply_nested_records_overflow_no_stack(program, run_forked):
     levels = """
     def levels(wrap, count, **options):
         classes = []
@@ -207,7 +207,7 @@ def test_chains_of_deeply_nested_records_overflow_no_stack(program, run_script):
             classes.append(type(PackedObject)("Level", (PackedObject,), body, **options))
         return classes
     """
-    result = run_script(CHAINS + levels + program)
+    result = run_forked(CHAINS + levels + program)
     assert (result.returncode, result.stdout, result.stderr) == (0, "survived\n", "")
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import packed
 from packed._tools.advise.script import compile_script, run_script
+from tests.fork_server import run_python
 
 SAMPLE = '''
 import math
@@ -66,9 +67,9 @@ print(sum(p.perimeter() * p.style.width + p.style.level for p in polygons), poly
 '''
 
 
-def python(*arguments, **options):
+def python(*arguments):
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
 def pasted(program, declarations):
@@ -440,7 +441,7 @@ def test_declarations_keep_behaviour(program, expected, tmp_path, capsys):
     )
     assert "Hot fields" in str(report)
     after.write_text(pasted(program, declarations), encoding="utf-8")
-    result = python("-X", "utf8", after, encoding="utf-8")
+    result = run_python(after)
     assert (result.stdout, result.stderr) == (output, ""), declarations
 
 
@@ -458,7 +459,7 @@ def test_a_script_gets_its_arguments_and_its_neighbours(tmp_path):
     (tmp_path / "neighbour.py").write_text("VALUE = 4")
     script = tmp_path / "script.py"
     script.write_text("import sys, neighbour\nprint(__name__, sys.argv[1:], neighbour.VALUE)")
-    result = python("-m", "packed", "advise", script, "--help", "-o")
+    result = run_python("-m", "packed", "advise", script, "--help", "-o")
     assert result.returncode == 0
     assert result.stdout.startswith("__main__ ['--help', '-o'] 4\n\nNo instance")
 
@@ -477,17 +478,17 @@ def test_exit_statuses(text, status, message, tmp_path):
     script = tmp_path / "script.py"
     if text:
         script.write_text(text)
-    result = python("-m", "packed", "advise", script)
+    result = run_python("-m", "packed", "advise", script)
     assert result.returncode == status
     assert message in result.stderr and "_tools" not in result.stderr
 
 
 def test_help_and_usage_errors(tmp_path):
-    assert "exit status" in python("-m", "packed", "advise", "--help").stdout
-    assert python("-m", "packed").returncode == 2
+    assert "exit status" in run_python("-m", "packed", "advise", "--help").stdout
+    assert run_python("-m", "packed").returncode == 2
     script = tmp_path / "script.py"
     script.write_text("pass")
-    assert python("-m", "packed", "advise", "-o", script, script).returncode == 2
+    assert run_python("-m", "packed", "advise", "-o", script, script).returncode == 2
     assert script.read_text() == "pass"
 
 

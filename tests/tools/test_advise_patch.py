@@ -11,6 +11,7 @@ import pytest
 
 from packed._tools.advise.patch import unified_diff
 from packed._tools.advise.script import compile_script, run_script
+from tests.fork_server import run_python
 
 ROOT = Path(__file__).parents[2]
 # Gives any program a hot function. It takes long enough to be sampled, however fast the machine is.
@@ -31,9 +32,8 @@ print(work(Tally()))
 
 
 def python(*arguments, folder, compiles=False):
-    environment = {**os.environ, "PACKED_DISABLE_JIT": "0" if compiles else "1"}
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=False)
+    environment = {"PACKED_DISABLE_JIT": "0" if compiles else "1"}
+    return run_python(*arguments, folder=folder, environment=environment, text=False)
 
 
 def write(folder, files):
@@ -459,8 +459,9 @@ print(work(2_000_000), {extra})
 
 def timed(extra, folder):
     write(folder, {"main.py": TIMED.format(extra=extra)})
-    arguments = "-m", "packed", "advise", "--diff", "--time", "main.py"
-    return python(*arguments, folder=folder, compiles=True)
+    command = [sys.executable, "-m", "packed", "advise", "--diff", "--time", "main.py"]
+    environment = os.environ | {"PACKED_DISABLE_JIT": "0"}
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=False)
 
 
 @pytest.mark.compiled

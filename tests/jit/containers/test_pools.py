@@ -238,7 +238,7 @@ def test_an_add_that_runs_out_of_memory_adds_nothing(seven):
     assert failures
 
 
-def test_a_handle_that_python_made_is_read_before_it_is_freed(run_script):
+def test_a_handle_that_python_made_is_read_before_it_is_freed(run_forked):
     source = """
         from packed import Array, Handle, PackedObject, Pool
 
@@ -255,7 +255,7 @@ def test_a_handle_that_python_made_is_read_before_it_is_freed(run_script):
         breed(pack, kept)
         print(pack[kept[0]].hp)
     """
-    assert same_output(run_script, source) == "7"
+    assert same_output(run_forked, source) == "7"
 
 
 def test_extend_copies_each_record_as_it_comes():

@@ -247,8 +247,8 @@ INTERRUPTED = """
 """
 
 
-def test_a_context_that_a_signal_handler_changes_raises(run_script):
-    finished = run_script(SOON + INTERRUPTED)
+def test_a_context_that_a_signal_handler_changes_raises(run_forked):
+    finished = run_forked(SOON + INTERRUPTED)
     assert "context has changed" in finished.stdout, finished.stderr
 
 

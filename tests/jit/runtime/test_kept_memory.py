@@ -36,7 +36,7 @@ MEASURE = """
 """
 
 
-def test_a_global_pile_that_was_rebound(run_script):
+def test_a_global_pile_that_was_rebound(run_forked):
     program = f"""{MEASURE}
     class Point(packed.PackedObject):
         x: float
@@ -52,10 +52,10 @@ def test_a_global_pile_that_was_rebound(run_script):
 
     print(keeps_memory(rebind, times=4, least=10_000_000))
     """
-    assert same_output(run_script, program) == "False"
+    assert same_output(run_forked, program) == "False"
 
 
-def test_a_checked_store_that_fails(run_script):
+def test_a_checked_store_that_fails(run_forked):
     program = f"""{MEASURE}
     class Gauge(packed.PackedObject):
         level: packed.u8
@@ -66,10 +66,10 @@ def test_a_checked_store_that_fails(run_script):
 
     print(keeps_memory(lambda: failing(OverflowError, fill, Gauge(), 1000)))
     """
-    assert same_output(run_script, program) == "False"
+    assert same_output(run_forked, program) == "False"
 
 
-def test_a_list_of_strings_that_is_cleared(run_script):
+def test_a_list_of_strings_that_is_cleared(run_forked):
     program = f"""{MEASURE}
     @jit
     def cleared(count):
@@ -79,10 +79,10 @@ def test_a_list_of_strings_that_is_cleared(run_script):
 
     print(keeps_memory(lambda: cleared(5)))
     """
-    assert same_output(run_script, program) == "False"
+    assert same_output(run_forked, program) == "False"
 
 
-def test_a_numpy_call_that_raises(run_script):
+def test_a_numpy_call_that_raises(run_forked):
     program = f"""{MEASURE}
     @jit
     def joined(count):
@@ -90,4 +90,4 @@ def test_a_numpy_call_that_raises(run_script):
 
     print(keeps_memory(lambda: failing(ValueError, joined, 10)))
     """
-    assert same_output(run_script, program) == "False"
+    assert same_output(run_forked, program) == "False"

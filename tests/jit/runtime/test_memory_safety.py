@@ -13,7 +13,7 @@ pytestmark = pytest.mark.compiled
     "statement",
     ["counts[hit.bin] += 1", "counts.flat[hit.bin] += 1", "counts[0] = counts.flat[-hit.bin]"],
 )
-def test_an_index_outside_a_numpy_array_raises(run_script, statement):
+def test_an_index_outside_a_numpy_array_raises(run_forked, statement):
     program = f"""
         import numpy
 
@@ -31,10 +31,10 @@ def test_an_index_outside_a_numpy_array_raises(run_script, statement):
         except IndexError:
             print(memory[:4].any(), memory[8:].any())
     """
-    assert same_output(run_script, program) == "False False"
+    assert same_output(run_forked, program) == "False False"
 
 
-def test_a_reference_stored_after_reading_an_array_field_is_counted(run_script):
+def test_a_reference_stored_after_reading_an_array_field_is_counted(run_forked):
     program = """
         class Node(packed.PackedObject, eq=False):
             keys: packed.Array[int]
@@ -61,7 +61,7 @@ def test_a_reference_stored_after_reading_an_array_field_is_counted(run_script):
         gained_references()
         print(*gained_references())
     """
-    assert same_output(run_script, program) == "3 1"
+    assert same_output(run_forked, program) == "3 1"
 
 
 JOBS = """
@@ -76,7 +76,7 @@ JOBS = """
 """
 
 
-def test_formatting_while_another_thread_refills_the_list(run_script):
+def test_formatting_while_another_thread_refills_the_list(run_forked):
     program = f"""{JOBS}
     import threading
 
@@ -97,10 +97,10 @@ def test_formatting_while_another_thread_refills_the_list(run_script):
     label(jobs)
     print(jobs[3].label)
     """
-    assert same_output(run_script, program) == "3.50"
+    assert same_output(run_forked, program) == "3.50"
 
 
-def test_printing_to_a_stream_that_clears_the_list(run_script):
+def test_printing_to_a_stream_that_clears_the_list(run_forked):
     program = f"""{JOBS}
     import contextlib, io
 
@@ -121,10 +121,10 @@ def test_printing_to_a_stream_that_clears_the_list(run_script):
         cost = total(jobs)
     print(cost)
     """
-    assert same_output(run_script, program) == "0.5"
+    assert same_output(run_forked, program) == "0.5"
 
 
-def test_inserting_lists_by_a_slice(run_script):
+def test_inserting_lists_by_a_slice(run_forked):
     program = """
         @jit
         def rows_after_insertion():
@@ -134,10 +134,10 @@ def test_inserting_lists_by_a_slice(run_script):
 
         print([rows_after_insertion() for _ in range(100)][-1])
     """
-    assert same_output(run_script, program) == "[[7], [0], [1], [2], [3]]"
+    assert same_output(run_forked, program) == "[[7], [0], [1], [2], [3]]"
 
 
-def test_a_slice_with_the_largest_step(run_script):
+def test_a_slice_with_the_largest_step(run_forked):
     program = """
         @jit
         def sparse(step):
@@ -146,10 +146,10 @@ def test_a_slice_with_the_largest_step(run_script):
 
         print(sparse(sys.maxsize))
     """
-    assert same_output(run_script, program) == "[1]"
+    assert same_output(run_forked, program) == "[1]"
 
 
-def test_repeating_text_past_all_memory(run_script):
+def test_repeating_text_past_all_memory(run_forked):
     program = r"""
         @jit
         def repeated(count):
@@ -160,7 +160,7 @@ def test_repeating_text_past_all_memory(run_script):
         except (MemoryError, OverflowError):
             print("too long")
     """
-    assert same_output(run_script, program) == "too long"
+    assert same_output(run_forked, program) == "too long"
 
 
 REPLACING = """
@@ -200,5 +200,5 @@ print(totals)
 """
 
 
-def test_what_a_call_has_read_outlives_its_replacement_by_another_thread(run_script):
-    assert same_output(run_script, REPLACING) == "{14000.0}"
+def test_what_a_call_has_read_outlives_its_replacement_by_another_thread(run_forked):
+    assert same_output(run_forked, REPLACING) == "{14000.0}"

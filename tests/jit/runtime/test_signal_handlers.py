@@ -45,8 +45,8 @@ REACHING = """
 """
 
 
-def test_a_handler_can_resize_what_is_in_use_by_way_of_a_reference(run_script):
-    finished = run_script(PRELUDE + REACHING)
+def test_a_handler_can_resize_what_is_in_use_by_way_of_a_reference(run_forked):
+    finished = run_forked(PRELUDE + REACHING)
     assert finished.stdout.split() == ["100001", "100001"], finished.stderr
 
 
@@ -80,8 +80,8 @@ EMPTYING = """
 """
 
 
-def test_a_handler_can_empty_a_list_and_move_text_that_is_in_use(run_script):
-    finished = run_script(PRELUDE + EMPTYING)
+def test_a_handler_can_empty_a_list_and_move_text_that_is_in_use(run_forked):
+    finished = run_forked(PRELUDE + EMPTYING)
     assert finished.stdout.split() == ["emptied", "b"], finished.stderr
 
 
@@ -109,8 +109,8 @@ RESHAPED = """
 """
 
 
-def test_a_handler_may_write_to_an_array_in_use_but_not_reshape_it(run_script):
-    written, reshaped = (run_script(SOON + RESHAPED, change) for change in ("write", "reshape"))
+def test_a_handler_may_write_to_an_array_in_use_but_not_reshape_it(run_forked):
+    written, reshaped = (run_forked(SOON + RESHAPED, change) for change in ("write", "reshape"))
     assert (written.returncode, written.stdout) == (0, ""), written.stderr
     if HAS_GIL:
         assert "changed by a signal handler" in reshaped.stdout, reshaped.stderr

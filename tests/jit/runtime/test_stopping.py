@@ -110,8 +110,8 @@ INTERRUPTED = """
 """
 
 
-def test_an_interrupt_stops_every_kind_of_loop_and_leaves_things_whole(run_script):
-    finished = run_script(SOON + INTERRUPTED, PACKED_THREADS="2")
+def test_an_interrupt_stops_every_kind_of_loop_and_leaves_things_whole(run_forked):
+    finished = run_forked(SOON + INTERRUPTED, PACKED_THREADS="2")
     assert finished.stdout.splitlines() == ["1000000 0"] * 13, finished.stderr
     assert finished.returncode == 0, finished.stderr
 
@@ -157,8 +157,8 @@ HANDLED = """
     ("mode", "expected"),
     [("plain", "100000 True"), ("nogil", "100000 True"), ("parallel", "refused refused 1 True")],
 )
-def test_a_handler_can_resize_what_is_in_use_except_in_a_parallel_loop(run_script, mode, expected):
-    finished = run_script(SOON + HANDLED, mode)
+def test_a_handler_can_resize_what_is_in_use_except_in_a_parallel_loop(run_forked, mode, expected):
+    finished = run_forked(SOON + HANDLED, mode)
     assert finished.stdout.split() == expected.split(), finished.stderr
 
 

@@ -66,7 +66,7 @@ def workers(request):
     return {"pool": POOL, "dask": DASK}[request.param]
 
 
-def test_a_worker_has_the_classes_and_globals_of_the_main_module(run_script, workers):
+def test_a_worker_has_the_classes_and_globals_of_the_main_module(run_forked, workers):
     """In one program, as starting workers takes far longer than these tasks."""
     program = f"""{workers}{TRADES}
     SCALE = 2
@@ -92,11 +92,11 @@ def test_a_worker_has_the_classes_and_globals_of_the_main_module(run_script, wor
     """
     # A pool finds the function by name, in the module as its worker has it.
     rescaled = "20" if workers is POOL else "30"
-    assert same_output(run_script, program).split() == ["2", "2", "2", rescaled]
+    assert same_output(run_forked, program).split() == ["2", "2", "2", rescaled]
 
 
 @pytest.mark.skipif(EXECUTORS_HANG, reason="needs more than Wine has")
-def test_each_worker_draws_its_own_random_numbers(run_script):
+def test_each_worker_draws_its_own_random_numbers(run_forked):
     program = f"""{POOL}
     from random import random
 
@@ -111,11 +111,11 @@ def test_each_worker_draws_its_own_random_numbers(run_script):
                 numbers.update(pool.submit(draw).result() for _ in range(2))
         print(len(numbers))
     """
-    assert same_output(run_script, program) == "4"
+    assert same_output(run_forked, program) == "4"
 
 
 @linux_only
-def test_a_parallel_loop_runs_again_in_a_forked_worker(run_script):
+def test_a_parallel_loop_runs_again_in_a_forked_worker(run_forked):
     program = f"""{POOL}
     from packed import prange
 
@@ -133,7 +133,7 @@ def test_a_parallel_loop_runs_again_in_a_forked_worker(run_script):
     with workers() as pool:
         print(pool.submit(task).result())
     """
-    assert same_output(run_script, program, PACKED_THREADS="2").split() == ["4999950000"] * 2
+    assert same_output(run_forked, program, PACKED_THREADS="2").split() == ["4999950000"] * 2
 
 
 @packed.jit
@@ -203,7 +203,7 @@ def test_equal_functions_are_compiled_once_and_stay_apart():
     assert (pickle.loads(cloudpickle.dumps(scaled))(5), first(5)) == (15, 10)
 
 
-def test_a_task_may_set_a_global_before_it_calls(run_script):
+def test_a_task_may_set_a_global_before_it_calls(run_forked):
     program = """
         import pickle, cloudpickle
 
@@ -220,4 +220,4 @@ def test_a_task_may_set_a_global_before_it_calls(run_script):
 
         print([pickle.loads(cloudpickle.dumps(task))(scale) for scale in (2, 3)])
     """
-    assert same_output(run_script, program) == "[(10, 20), (10, 30)]"
+    assert same_output(run_forked, program) == "[(10, 20), (10, 30)]"

@@ -61,6 +61,13 @@ def variables(code: CodeType) -> list[str]:
     return [*own, *code.co_freevars]
 
 
+def deletes(code: CodeType, variable: str) -> bool:
+    """Whether it, or a function within it, has a `del` for a variable of this name."""
+    deleted = (at for _, name, at, _ in opcodes(code) if name in ("DELETE_FAST", "DELETE_DEREF"))
+    inner = (deletes(each, variable) for each in code.co_consts if isinstance(each, CodeType))
+    return any(variables(code)[at] == variable for at in deleted) or any(inner)
+
+
 def split(code: CodeType) -> dict[Block, list[Instruction]]:
     """Blocks that are linked but still empty, the entry first, and the instructions of each."""
     instructions, places = _decode(code)

@@ -422,6 +422,8 @@ class _Reader(StackMachine):
         code = self.code
         if not code.co_argcount or "__class__" not in code.co_freevars:
             raise Unsupported("it calls super() outside a method")
+        if bytecode.deletes(code, code.co_varnames[0]):
+            raise Unsupported("it calls super() and deletes its first argument")
         first, cls = code.co_varnames[0], self.compute(Action.LOAD_CELL, "__class__")
         load = Action.LOAD_CELL if first in code.co_cellvars else Action.LOAD
         return self.result_of(intrinsics.super_of, cls, self.compute(load, first))

@@ -123,7 +123,7 @@ class Identities(Statements):
         self, function: Value, arguments: Arguments, keywords: Keywords, *, is_fast: bool = False
     ) -> Value:
         """A rare call is not worth an object on the usual path, so it is lent copies."""
-        if not (self.is_rare and marks_in([function, *arguments, *keywords.values()])):
+        if not (self.has_guessed_wrong and marks_in([function, *arguments, *keywords.values()])):
             return super().through_python(function, arguments, keywords, is_fast=is_fast)
         loans = Value(ty.ANY, self.invoke(Loans))
         with self._lending(lambda made: self.invoke(Loans.add, loans, Value(ty.ANY, made))):

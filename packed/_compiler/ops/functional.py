@@ -51,6 +51,7 @@ def call(c: Context, value: Value, arguments: Arguments, keywords: Keywords) -> 
         return c.call(value.parts[0], [*value.parts[1:], *arguments], keywords)
     need(len(arguments) == 1 and not keywords)
     need(maker is operator.itemgetter or all(isinstance(p.type, ty.Known) for p in value.parts))
+    need(len(value.parts) == 1 or not arguments[0].type.instances)  # each use could box it
     subject = c.shared(arguments[0])
 
     def get(key: Value) -> Value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import fields
+from types import MemberDescriptorType
 
 
 class Loans(list[tuple[object, list[object]]]):
@@ -22,10 +22,11 @@ class Loans(list[tuple[object, list[object]]]):
                 if [*map(id, _state_of(instance))] != [*map(id, before)]:
                     raise TypeError(
                         f"a frozen {type(instance).__name__} was changed by a call that compiled "
-                        "code had given a copy: declare the class without frozen=True"
+                        "code had given a copy: declare a class that is not frozen"
                     )
 
 
 def _state_of(instance: object) -> list[object]:
-    names = (each.name for each in fields(instance))  # type: ignore[arg-type]
-    return [getattr(instance, name, Loans) for name in (*names, *getattr(instance, "__dict__", ()))]
+    members = (each for base in type(instance).__mro__[:-1] for each in vars(base).values())
+    slots = (each.__name__ for each in members if type(each) is MemberDescriptorType)
+    return [getattr(instance, name, Loans) for name in (*slots, *getattr(instance, "__dict__", ()))]

@@ -1,6 +1,7 @@
 """A frozen dataclass lives in registers only while nothing can tell it from one object."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 
 import pytest
 
@@ -27,6 +28,10 @@ class Vec:
     def __sub__(self, other):
         force(self, "y", 7.0)
         return NotImplemented
+
+    @property
+    def thawed(self):
+        return thaw(self)
 
     def unit(self):
         if not self.x:
@@ -157,6 +162,19 @@ def through_a_reflected_operator():
     return Vec(1.0) - Reflected()
 
 
+def through_a_getter():
+    return attrgetter("thawed", "y")(Vec(1.0))[1]
+
+
+def through_a_block_that_raises():
+    it = Vec(1.0)
+    try:
+        thaw(it)
+        raise KeyError(it.y)
+    except KeyError as error:
+        return error.args[0]
+
+
 def through_an_exception():
     it = Vec(1.0)
     try:
@@ -248,5 +266,5 @@ def test_a_call_that_follows_a_wrong_guess_may_read_a_copy_but_not_change_it():
 
     compiled = packed.jit(work)
     assert compiled([Reader()]) == compiled([Reader(), Other()]) == 0.0
-    with pytest.raises(TypeError, match=r"Vec was changed .* without frozen=True"):
+    with pytest.raises(TypeError, match=r"Vec was changed .* not frozen"):
         compiled([Reader(), thaw])

@@ -297,3 +297,21 @@ def test_a_class_that_is_assigned_past_setattr_supplies_the_methods():
         return len(it)
 
     assert agree(work) == 2
+
+
+def test_super_raises_as_python_does_once_its_instance_is_deleted():
+    class Orphan:
+        def directly(self):
+            del self
+            return super()
+
+        def from_within(self):
+            def forget():
+                nonlocal self
+                del self
+
+            forget()
+            return super()
+
+    assert agree(lambda: Orphan().directly()) is RuntimeError
+    assert agree(lambda: Orphan().from_within()) is RuntimeError

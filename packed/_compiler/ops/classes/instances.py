@@ -207,9 +207,11 @@ def attribute_of_fields(c: Context, value: Value, name: str) -> Value:
 
 
 @rule.for_each([str, repr, format], ty.Unboxed, ...)
-def shown_in_error(function: object, c: Context, *given: Value) -> Value | None:
-    """As a rare call, so that the message does not cost the usual path an object."""
-    return c.delegate(function, *given) if c.is_raising else None
+def shown_in_error(function: object, c: Context, *given: Value) -> Value:
+    """It is lent a copy, so that the message does not cost the usual path an object."""
+    need(c.is_raising)
+    with c.guessed_wrong():
+        return c.delegate(function, *given)
 
 
 _SPECIALS: dict[object, str] = {

@@ -9,6 +9,17 @@ static PyObject *start_handling(PyObject *error)
     return previous ? previous : Py_NewRef(Py_None);
 }
 
+/* Within a generator, the last one may have been its caller's, which it must not keep. */
+static void stop_handling(PyObject *previous)
+{
+    PyErr_SetHandledException(Py_None);
+    PyObject *callers = previous == Py_None ? NULL : PyErr_GetHandledException();
+    if (previous != Py_None && previous != callers) {
+        PyErr_SetHandledException(previous);
+    }
+    Py_XDECREF(callers);
+}
+
 static PyObject *push_handled(PyObject *Py_UNUSED(module), PyObject *error)
 {
     if (!PyExceptionInstance_Check(error)) {
@@ -24,7 +35,7 @@ static PyObject *pop_handled(PyObject *Py_UNUSED(module), PyObject *previous)
         PyErr_SetString(PyExc_TypeError, "only an exception can be handled");
         return NULL;
     }
-    PyErr_SetHandledException(previous);
+    stop_handling(previous);
     Py_RETURN_NONE;
 }
 
@@ -38,7 +49,7 @@ int add_handled(PyObject *module)
 {
     const Export table[] = {
         ROUTINE(start_handling, "ref -> ref", ANYTHING & ~FAILS),
-        ROUTINE(PyErr_SetHandledException, "ref ->", ANYTHING & ~FAILS),
+        ROUTINE(stop_handling, "ref ->", ANYTHING & ~FAILS),
         {NULL},
     };
     PyObject *runtime = PyObject_GetAttrString(module, "runtime");

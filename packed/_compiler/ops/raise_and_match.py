@@ -39,7 +39,7 @@ def start_handling(c: Context, error: Value) -> Value:
 
 @rule(intrinsics.pop_handled, ty.Object)
 def stop_handling(c: Context, outer: Value) -> Value:
-    c.routine("PyErr_SetHandledException", outer.atom)
+    c.routine("stop_handling", outer.atom)
     return Value(ty.NONE)
 
 

@@ -22,18 +22,29 @@ def pairwise_total(vector: Vector, zero: float) -> float:
     return zero
 
 
+def most_at_once(vector: Vector) -> int:
+    """Exists only as a fast form."""
+    raise NotImplementedError
+
+
 def _blocks(x: Vector, start: int, stop: int) -> float:
     count = stop - start
     if count > _BLOCK:
-        middle = start + count // 2 // _LANES * _LANES
-        return _blocks(x, start, middle) + _blocks(x, middle, stop)
-    a, b, c, d = x[start], x[start + 1], x[start + 2], x[start + 3]
-    e, f, g, h = x[start + 4], x[start + 5], x[start + 6], x[start + 7]
-    end = stop - count % _LANES
-    for i in range(start + _LANES, end, _LANES):
-        a, b, c, d = a + x[i], b + x[i + 1], c + x[i + 2], d + x[i + 3]
-        e, f, g, h = e + x[i + 4], f + x[i + 5], g + x[i + 6], h + x[i + 7]
-    result = ((a + b) + (c + d)) + ((e + f) + (g + h))
+        most = most_at_once(x)
+        middle = start + (most if count > most else count // 2 // _LANES * _LANES)
+        result = _blocks(x, start, middle)
+        for at in range(middle, stop, most):
+            result += _blocks(x, at, min(at + most, stop))
+        return result
+    result, end = x[start], start + 1
+    if count >= _LANES:
+        a, b, c, d = result, x[start + 1], x[start + 2], x[start + 3]
+        e, f, g, h = x[start + 4], x[start + 5], x[start + 6], x[start + 7]
+        end = stop - count % _LANES
+        for i in range(start + _LANES, end, _LANES):
+            a, b, c, d = a + x[i], b + x[i + 1], c + x[i + 2], d + x[i + 3]
+            e, f, g, h = e + x[i + 4], f + x[i + 5], g + x[i + 6], h + x[i + 7]
+        result = ((a + b) + (c + d)) + ((e + f) + (g + h))
     for i in range(end, stop):
         result += x[i]
     return result

@@ -9,6 +9,7 @@ import pytest
 import packed
 from packed import PackedObject, Pile, f32, i32, u8
 
+pytest.importorskip("llvmlite")
 pytestmark = pytest.mark.compiled
 
 

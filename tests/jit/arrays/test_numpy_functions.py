@@ -269,3 +269,12 @@ def test_a_product_of_columns_raises_where_it_would_wrap(dtype, item):
     column = packed.Pile[Cell]([(item,)] * 3)["count"]
     with pytest.raises(OverflowError):
         packed.jit(lambda vector: vector.dot(vector))(column)
+
+
+def test_a_long_sum_is_rounded_as_numpys_whether_or_not_it_is_buffered():
+    add_up = in_a_loop(lambda a: a.sum())
+    for length in 8, 8193, 16400, 30003:
+        rows = np.zeros(length, "u1, f8")
+        rows["f1"] = values = np.random.default_rng(length).normal(size=length)
+        for a in values, rows["f1"], values.astype(">f8"):
+            assert add_up(a) == a.sum()

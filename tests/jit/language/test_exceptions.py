@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import sys
 import traceback
 import weakref
 
@@ -396,3 +397,22 @@ def test_built_in_loops_are_themselves_on_the_way_to_a_raise():
         raise KeyError(len(heap))
 
     assert agree(work, Array[i64]([5, 7]), []) is KeyError
+
+
+def test_a_generator_does_not_keep_the_exception_that_its_caller_was_handling():
+    @packed.jit
+    def parse(text):
+        with contextlib.suppress(ValueError):
+            return int(text)
+
+    def handled():
+        while True:
+            parse("x")
+            yield sys.exception()
+
+    steps = handled()
+    try:
+        raise KeyError
+    except KeyError as error:
+        assert next(steps) is error
+    assert next(steps) is None

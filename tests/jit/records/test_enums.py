@@ -218,3 +218,15 @@ def test_an_error_shows_the_member_or_bool_that_was_given(function, given):
     with pytest.raises(expected.type) as actual:
         packed.jit(function)(given)
     assert str(actual.value) == str(expected.value)
+
+
+def test_a_value_that_is_none_is_still_none_beside_other_types():
+    class Filter(enum.Enum):
+        ALL, NAMED = None, "name"
+
+    def describe(given, is_used):
+        value = given.value if is_used else 0.5
+        return value is None, value
+
+    compiled = packed.jit(describe)
+    assert [compiled(each, True) for each in Filter] == [(True, None), (False, "name")]

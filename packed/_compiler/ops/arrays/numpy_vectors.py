@@ -31,6 +31,7 @@ _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv":
 _UFUNCS |= {each: _ARITHMETIC[OPERATORS[each]] for each in with_in_place(*_ARITHMETIC)}
 _PLAIN = [*(vars(operator)[name] for name in _ARITHMETIC), *_ARITHMETIC.values()]
 _IN_PLACE = [vars(operator)[f"i{name}"] for name in _ARITHMETIC]
+_BUFFER = 8192  # items, unless a program calls `setbufsize`
 _METHODS = ("sum", "min", "max", "dot")
 _SUM, _MIN, _MAX, _DOT = (
     [getattr(owner, name) for owner in (np, np.ndarray, CheckedArray)] for name in _METHODS
@@ -156,6 +157,18 @@ def _summed(c: Context, plain: object, item: Item, *vectors: Value) -> Value:
 
 def _too_large(dtype: str) -> None:
     raise overflow("the result", np.dtype(dtype))
+
+
+@rule(array_loops.most_at_once, Array)
+def most_at_once(c: Context, vector: Value) -> Value:
+    """NumPy adds a buffer at a time. From 2.3 on, that is only for items that it has to copy."""
+    form, (data, (length,), (stride,), _) = form_of(vector), layout_of(c, vector)
+    if not form.dtype.isnative or np.lib.NumpyVersion(np.__version__) < "2.3.0":
+        return constant(_BUFFER)
+    odd = c.binary(
+        "and", c.binary("or", c.emit("ptrtoint", "i64", data), stride), form.item.size - 1
+    )
+    return Value(ty.LENGTH, c.select(c.nonzero(odd), _BUFFER, length))
 
 
 @rule(_SUM, _is_vector)

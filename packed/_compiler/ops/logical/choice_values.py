@@ -11,7 +11,7 @@ import operator
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from math import prod
 from struct import pack
@@ -119,6 +119,11 @@ def looked_up(c: Context, results: Sequence[object], position: ir.Atom) -> Value
     classes = set(map(type, results))
     if all(each is results[0] for each in results):
         return constant(results[0])
+    if type(None) in classes:  # which only a union is expected to hold
+        some = next(each for each in results if each is not None)
+        others = partial(looked_up, c, [some if e is None else e for e in results], position)
+        is_none = looked_up(c, [each is None for each in results], position).atom
+        return c.either(is_none, lambda: Value(ty.NONE), others)
     if classes == {bool}:
         if len(results) > 64:
             return boolean(c.nonzero(_loaded(c, bytes(map(bool, results)), "i8", position)))

@@ -12,7 +12,7 @@ from packed._compiler.infer import Context, Value, boolean, constant, integer, n
 from packed._compiler.infer.statements import Statements
 from packed._compiler.ops.numbers.integers import may_be_zero, settled
 from packed._compiler.runtime import failures
-from packed._compiler.stdlib import generators
+from packed._compiler.stdlib import generators, iterables
 
 # A sequence as it is now: its length, and a way to read the item at an index that is within that.
 Indexed = tuple[ir.Atom, Callable[[ir.Atom], Value]]
@@ -168,6 +168,41 @@ def range_contains(c: Context, value: Value, item: Value) -> Value:
     return boolean(c.all_of(*(each.atom for each in tests)))
 
 
+def _is_under_next(c: Context, skipped: int = 0) -> bool:
+    """Whether a StopIteration here would go straight to `next`, which is to raise that very one."""
+    assert isinstance(c, Statements)
+    *between, taker = (frame.scope for frame in c.body.frames[c.source].and_callers())
+    chains = generators.chain.__code__, generators.flatten.__code__  # which go on to the next part
+    passes = all(each.is_library and each.code not in chains for each in between[skipped:])
+    return passes and taker.code is iterables.first.__code__
+
+
+rule(generators.ending)(lambda c: constant(() if _is_under_next(c, 1) else StopIteration))
+
+
+class Opened(ty.Iterator):
+    """Its one part may be an iterator of Python's, whose `__iter__` is not to be called again."""
+
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        return c.box(*value.parts)
+
+    def advance(self, c: Context, value: Value, exhausted: ir.Block) -> tuple[Value, Value]:
+        def step(member: Value) -> Value:
+            if ty.is_unknown(member.type) and _is_under_next(c):
+                return ty.Tuple.of([c.delegate(next, member), member])
+            return ty.Tuple.of(ty.advance(c, member, exhausted))
+
+        item, after = c.split(value.parts[0], step).parts
+        return item, Opened.of([after])
+
+
+def _opened(iterator: Value) -> Value:
+    return Opened.of([iterator]) if any(map(ty.is_unknown, iterator.type.members)) else iterator
+
+
+rule(generators.opened, ty.Type)(lambda c, items: _opened(c.apply(intrinsics.iterate, items)))
+
+
 def _has_generator(value: Value) -> bool:
     return any(isinstance(part, ty.Generator) for part in value.type.walk())
 
@@ -200,7 +235,7 @@ def make_enumerate(c: Context, items: Value, start: Value = _ZERO) -> Value:
     inner = c.apply(intrinsics.iterate, items)
     if _has_generator(inner) and c.assumptions.holds("fuses", c.site):
         return c.apply(generators.numbered, inner, first)
-    return Enumerate.of([_steppable(c, inner), first, Value(ty.LENGTH, ir.word(0))])
+    return Enumerate.of([_opened(_steppable(c, inner)), first, Value(ty.LENGTH, ir.word(0))])
 
 
 class Zip(ty.Iterator):
@@ -244,4 +279,5 @@ def _unequal(count: int, odd_one: int, its_length: int) -> None:
 def make_zip(c: Context, *sources: Value, strict: Value = _NO) -> Value:
     need(isinstance(strict.known, bool))
     inner = [c.apply(intrinsics.iterate, source) for source in sources]
-    return Zip.of([_steppable(c, each) for each in inner], strict.known)
+    parts = [_steppable(c, each) for each in inner]
+    return Zip.of(parts if strict.known else map(_opened, parts), strict.known)

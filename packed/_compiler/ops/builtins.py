@@ -8,11 +8,9 @@ import sys
 from functools import partial
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, boolean, constant, integer, need, rule, ty
+from packed._compiler.infer import Context, Value, boolean, integer, need, rule, ty
 from packed._compiler.infer.resuming import returns_nothing
-from packed._compiler.infer.statements import Statements
-from packed._compiler.ops.builtin_iterators import Enumerate, Zip
-from packed._compiler.stdlib import generators, iterables
+from packed._compiler.stdlib import iterables
 
 _Lazy = ty.Iterator | ty.Generator
 _ZERO = integer(0)
@@ -64,13 +62,11 @@ def extreme(function: object, c: Context, *given: Value, **keywords: Value) -> V
     return c.either(c.apply(operator.truth, is_better).atom, lambda: items[1], lambda: items[0])
 
 
-def _ends_bare(source: ty.Type) -> bool:
-    """Whether the StopIteration with which it runs out is sure to have no value."""
+def _may_return(source: ty.Type) -> bool:
+    """Whether a generator within it may give a value, which fusing would lose."""
     if isinstance(source, ty.Generator) and not source.scope.is_library:
-        return returns_nothing(source.scope.code)
-    if isinstance(source, ty.Generator | ty.Union | Enumerate | Zip):
-        return all(map(_ends_bare, source.parts))
-    return not ty.is_unknown(source)
+        return not returns_nothing(source.scope.code)
+    return isinstance(source, _Lazy | ty.Union) and any(map(_may_return, source.parts))
 
 
 rule(next, _Lazy, ty.Type)(lambda c, *given: c.apply(iterables.first_or, *given))
@@ -78,13 +74,4 @@ rule(next, _Lazy, ty.Type)(lambda c, *given: c.apply(iterables.first_or, *given)
 
 @rule(next, _Lazy)
 def first(c: Context, items: Value) -> Value | None:
-    return c.apply(iterables.first, items) if _ends_bare(items.type) else None
-
-
-@rule(generators.ending)
-def ending(c: Context) -> Value:
-    assert isinstance(c, Statements)
-    _, *between, taker = (frame.scope for frame in c.body.frames[c.source].and_callers())
-    chains = generators.chain.__code__, generators.flatten.__code__  # which go on to the next part
-    passes = all(each.is_library and each.code not in chains for each in between)
-    return constant(() if passes and taker.code is iterables.first.__code__ else StopIteration)
+    return None if _may_return(items.type) else c.apply(iterables.first, items)

@@ -17,6 +17,11 @@ def ending() -> type[StopIteration]:
     return StopIteration
 
 
+def opened(items: Iterable[_T]) -> Iterator[_T]:
+    """A rule makes this an iterator that a loop takes as it is."""
+    return iter(items)
+
+
 def numbered(items: Iterable[_T], number: int) -> Iterator[tuple[int, _T]]:
     for item in items:
         yield number, item
@@ -52,13 +57,13 @@ def pairwise(items: Iterable[_T]) -> Iterator[tuple[_T, _T]]:
 
 def chain(first: Iterable[_T], second: Iterable[_T]) -> Iterator[_T]:
     try:
-        items = iter(first)
+        items = opened(first)
     except ending():
         return
     for item in items:  # `yield from` would close an iterator that is left unfinished
         yield item
     try:
-        items = iter(second)
+        items = opened(second)
     except ending():
         return
     for item in items:
@@ -68,7 +73,7 @@ def chain(first: Iterable[_T], second: Iterable[_T]) -> Iterator[_T]:
 def flatten(parts: Iterable[Iterable[_T]]) -> Iterator[_T]:
     for each in parts:
         try:
-            items = iter(each)
+            items = opened(each)
         except ending():
             return
         for item in items:  # noqa: UP028

@@ -60,6 +60,28 @@ def test_a_chain_goes_on_past_a_part_that_stops_but_not_one_that_cannot_start():
     assert agree(work, [1, 2]) == (1, 1, ([1, 2], [1, 2]))
 
 
+def test_an_iterator_is_not_asked_for_an_iterator():
+    class Bare:
+        def __next__(self):
+            return 7
+
+    class Endless:
+        def __iter__(self):
+            return Bare()
+
+    def work():
+        return next(map(lambda n: -n, Endless())), [*islice(chain(Endless(), ()), 2)]  # noqa: C417
+
+    assert agree(work) == (-7, [7, 7])
+
+
+def test_next_is_compiled_for_a_list_that_is_only_likely_to_be_one():
+    def work(rows):
+        return [next(filter(lambda n: n > 1, row)) for row in rows]
+
+    assert agree(packed.jit(strict=True)(work), [[1, 2], [3]]) == [2, 3]
+
+
 def test_a_frozenset_takes_nothing_after_an_item_that_it_refuses():
     def work(items, taken):
         return frozenset(taken.append(item) or item for item in items)

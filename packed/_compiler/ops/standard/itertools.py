@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from functools import partial
 
-from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, constant, integer, need, rule, ty
 from packed._compiler.ops.builtin_iterators import Range
 from packed._compiler.ops.builtins import is_opaque
@@ -32,7 +31,7 @@ def _need_fusing(c: Context, *given: Value) -> None:
 def _over(plain: object, at: int, c: Context, *given: Value) -> Value:
     """The generator `plain`. As the original does, this asks for an iterator at once."""
     _need_fusing(c, *given)
-    return c.apply(plain, *given[:at], c.apply(intrinsics.iterate, given[at]), *given[at + 1 :])
+    return c.apply(plain, *given[:at], c.apply(generators.opened, given[at]), *given[at + 1 :])
 
 
 rule.for_each(_APPLYING, ty.Type, ty.Type)(lambda cls, *given: _over(_APPLYING[cls], 1, *given))

@@ -201,15 +201,37 @@ static int has_raised(void)
     return PyErr_Occurred() ? -1 : 0;
 }
 
-/* `position` is the int at which `PyDict_Next` is likely to find the name, sooner than a look-up.
- */
-static inline PyObject *found_at(PyObject *dict, PyObject *name, PyObject *position)
+/* Borrows. `PyDict_Next` is likely to find the name at `position`, sooner than a look-up would. */
+static inline PyObject *peek_at(PyObject *dict, PyObject *name, Py_ssize_t position)
 {
     PyObject *key, *value;
+    return PyDict_Next(dict, &position, &key, &value) && key == name ? value : NULL;
+}
+
+static inline PyObject *found_at(PyObject *dict, PyObject *name, PyObject *position)
+{
     int64_t at = 0;
     small_int_value(position, &at);
-    bool is_there = HAS_GIL && PyDict_Next(dict, &(Py_ssize_t){at}, &key, &value) && key == name;
-    return is_there ? Py_NewRef(value) : NULL;
+    return HAS_GIL ? Py_XNewRef(peek_at(dict, name, at)) : NULL;
+}
+
+/* It borrows, and so is only for builds with a GIL. */
+static PyObject *look_up_name(PyObject *owner, PyObject *name, int64_t position)
+{
+    if (PyDict_Check(owner)) {
+        PyObject *found = peek_at(owner, name, position);
+        return found ? found : PyDict_GetItem(owner, name);
+    }
+    if (PyCell_Check(owner)) {
+        return PyCell_GET(owner);
+    }
+    PyObject *order = ((PyTypeObject *)owner)->tp_mro, *found = NULL;
+    for (Py_ssize_t i = 0; found == NULL && i < PyTuple_GET_SIZE(order); i++) {
+        PyObject *names = PyType_GetDict((PyTypeObject *)PyTuple_GET_ITEM(order, i));
+        found = PyDict_GetItem(names, name);
+        Py_DECREF(names);
+    }
+    return found && Py_TYPE(found)->tp_descr_get == NULL ? found : NULL;
 }
 
 static PyObject *load_from_module(PyObject *module, PyObject *name, PyObject *position)
@@ -290,6 +312,7 @@ int export_objects(PyObject *runtime)
         ROUTINE(next_item, "ref -> ref", ANYTHING & ~FAILS),
         ROUTINE(next_or_stop, "ref -> ref", ANYTHING),
         ROUTINE(has_raised, "-> i32", LOOKS | FAILS),
+        ROUTINE(look_up_name, "ref ref i64 -> ptr", READS),
         ROUTINE(load_global, "ref ref ref ref -> ref", LOOKS | FAILS),
         ROUTINE(load_from_module, "ref ref ref -> ref", ANYTHING),
         ROUTINE(load_cell, "ref ref ref -> ref", LOOKS | FAILS),

@@ -16,7 +16,7 @@ from packed._compiler.options import Options
 
 pytestmark = pytest.mark.compiled
 
-TOTAL = 0
+TOTAL = START = 0
 
 
 class Pixel(PackedObject):
@@ -222,7 +222,7 @@ def test_inference_starts_again_when_a_closure_turns_out_to_escape():
 
 def test_inference_starts_again_when_a_global_turns_out_to_be_assigned():
     def reads():
-        return TOTAL
+        return START
 
     def assigns():
         global TOTAL

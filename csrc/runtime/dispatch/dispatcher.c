@@ -178,6 +178,10 @@ static inline Outcome try_entry(Dispatcher *self, Entry *entry, PyObject *code,
         is_valid = test_watches(entry->watches, Py_SIZE(entry), held.items, self->changed);
     }
     *result = is_valid > 0 ? entry->run(bound) : NULL;
+    if (*result != NULL && *result != mismatch && Py_SIZE(entry) > 0 &&
+        retest_watches(entry->watches, Py_SIZE(entry), self->function, self->changed) < 0) {
+        Py_CLEAR(*result);
+    }
     let_go(&held);
     if (is_valid == 0) {
         LOCK(self);

@@ -57,12 +57,13 @@ typedef enum { GLOBAL, CLASS_ATTRIBUTE, CELL, CODE, DEFAULTS, SUBCLASSES, ANSWER
 typedef struct {
     WatchSource source;
     bool is_weak;             /* `expected` is then only an address, where there may be no object */
+    bool must_last;           /* until the end of a call */
     _Atomic uint64_t version; /* of its class or dict, when it last held; 0 for none */
     Py_ssize_t position;      /* where PyDict_Next first found a global, or -1 */
     PyObject *owner, *name, *expected; /* NULL is expected of what is absent */
 } Watch;
 
-/* From `(source, owner, name, is_weak[, expected])`. */
+/* From `(source, owner, name, is_weak, must_last[, expected])`. */
 int parse_watch(PyObject *tuple, Watch *watch);
 int visit_watch(Watch *watch, visitproc visit, void *arg);
 void release_watch(Watch *watch);
@@ -70,5 +71,9 @@ void release_watch(Watch *watch);
 /* Returns 1 if all hold, having put the object of each weak one in a place of `held`. Returns 0 if
  * not, having added `(id(owner), name)` of each that failed to the set `changed`. Or -1. */
 int test_watches(Watch *watches, Py_ssize_t count, PyObject **held, PyObject *changed);
+
+/* For the end of a call, whose `held` still has the objects of the weak ones. Returns 0, or else -1
+ * with an exception, having added any that did not last to `changed`. */
+int retest_watches(Watch *watches, Py_ssize_t count, PyObject *function, PyObject *changed);
 
 #endif

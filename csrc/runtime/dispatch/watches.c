@@ -45,9 +45,10 @@ static Py_ssize_t position_in_dict(PyObject *dict, PyObject *name)
 
 int parse_watch(PyObject *tuple, Watch *watch)
 {
-    int source, is_weak;
+    int source, is_weak, must_last;
     PyObject *owner, *name, *expected = NULL;
-    if (!PyArg_ParseTuple(tuple, "iOUp|O", &source, &owner, &name, &is_weak, &expected)) {
+    if (!PyArg_ParseTuple(tuple, "iOUpp|O", &source, &owner, &name, &is_weak, &must_last,
+                          &expected)) {
         return -1;
     }
     if (!can_own((WatchSource)source, owner) ||
@@ -58,6 +59,7 @@ int parse_watch(PyObject *tuple, Watch *watch)
     }
     watch->source = (WatchSource)source;
     watch->is_weak = is_weak;
+    watch->must_last = must_last;
     watch->position = HAS_GIL && source == GLOBAL ? position_in_dict(owner, name) : -1;
     watch->owner = Py_NewRef(owner);
     watch->name = Py_NewRef(name);
@@ -265,4 +267,26 @@ int test_watches(Watch *watches, Py_ssize_t count, PyObject **held, PyObject *ch
         held += watch->is_weak;
     }
     return all_hold;
+}
+
+int retest_watches(Watch *watches, Py_ssize_t count, PyObject *function, PyObject *changed)
+{
+    const Watch *failed = NULL;
+    for (Watch *watch = watches; watch < watches + count; watch++) {
+        PyObject *held = NULL;
+        int result = watch->must_last ? holds(watch, &held) : 1;
+        Py_XDECREF(held);
+        if (result < 0 || (result == 0 && note_change(watch, changed) < 0)) {
+            return -1;
+        }
+        failed = result ? failed : watch;
+    }
+    if (failed != NULL) {
+        PyErr_Format(PyExc_RuntimeError,
+                     "%s%U was replaced during a call of %U, whose compiled code went on with the "
+                     "old one: replace it between calls, or by its own name in a function",
+                     failed->source == CELL ? "a closure's variable" : "", failed->name,
+                     ((PyFunctionObject *)function)->func_qualname);
+    }
+    return failed ? -1 : 0;
 }

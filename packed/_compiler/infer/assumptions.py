@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from types import FunctionType
 
+from packed._compiler.infer.stores import Stores, is_library_file
 from packed._compiler.runtime.watches import ABSENT, Source, Watch
 
 
 @dataclass(frozen=True, eq=False)
 class Varying:
-    """Data on a class that has been seen to change, and so is read afresh each time."""
+    """An attribute of a class that is known to change, and so is read afresh each time."""
 
     present: object
 
@@ -27,6 +29,7 @@ class Assumptions:
     relied_on: set[Hashable] = field(default_factory=set)
     watches: dict[tuple[Source, int, str], Watch] = field(default_factory=dict)
     assigned: dict[Hashable, bool] = field(default_factory=dict)  # by `Context.is_assigned`
+    stores: Stores = field(default_factory=Stores)
 
     def holds(self, *claim: Hashable) -> bool:
         if claim in self.refuted:
@@ -45,18 +48,25 @@ class Assumptions:
         self.watches.clear()
 
     def watch(
-        self, source: Source, owner: object, name: str, expected: object, *, weak: bool = False
+        self, source: Source, owner: object, name: str, expected: object, **how: bool
     ) -> None:
-        self.watches[source, id(owner), name] = Watch(source, owner, name, expected, weak)
+        key = source, id(owner), name
+        if key not in self.watches or not self.watches[key].must_last:
+            self.watches[key] = Watch(source, owner, name, expected, **how)
 
     def class_attribute(self, cls: type, name: str) -> object:
         """What the class has under this name, or ABSENT. It is watched, unless it is Varying."""
         found = find_in_class(cls, name)
+        if not is_mutable_class(cls):
+            return found
         is_data = not (found is ABSENT or callable(found) or is_descriptor(found))
-        if is_data and not name.startswith("__") and not self.holds("kept", id(cls), name):
+        if is_data and not name.startswith("__"):
+            is_steady = self.holds("kept", id(cls), name)
+        else:
+            is_steady = all(self.holds("not set", id(base), name) for base in cls.__mro__[:-1])
+        if not is_steady:
             return Varying(found)
-        if is_mutable_class(cls):
-            self.watch("class attribute", cls, name, found)
+        self.watch("class attribute", cls, name, found, must_last=_is_own_method(found))
         return found
 
     def subclasses(self, cls: type) -> list[type]:
@@ -78,6 +88,11 @@ def is_mutable_class(cls: type) -> bool:
 
 def is_descriptor(found: object) -> bool:
     return hasattr(type(found), "__get__")
+
+
+def _is_own_method(found: object) -> bool:
+    function = found.fget if type(found) is property else found
+    return type(function) is FunctionType and not is_library_file(function.__code__.co_filename)
 
 
 def find_in_class(cls: type, name: str) -> object:

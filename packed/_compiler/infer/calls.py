@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import operator
-import os
 import sys
-import sysconfig
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from inspect import CO_GENERATOR
 from math import prod
 from types import (
@@ -18,8 +16,6 @@ from types import (
     FunctionType,
     MethodDescriptorType,
     MethodType,
-    ModuleType,
-    NoneType,
 )
 
 from packed._compiler import ir
@@ -29,7 +25,8 @@ from packed._compiler.infer import ty
 from packed._compiler.infer.assumptions import is_mutable_class
 from packed._compiler.infer.body import can_fuse
 from packed._compiler.infer.context import Arguments, Context, Keywords
-from packed._compiler.infer.names import as_callee, is_definition, lifted
+from packed._compiler.infer.names import as_callee, lifted
+from packed._compiler.infer.stores import is_library_file
 from packed._compiler.infer.table import ask, rules_for
 from packed._compiler.infer.ty import Value, constant
 from packed._compiler.options import Options
@@ -59,27 +56,18 @@ for _name, _api in _ARITHMETIC.items():
 _BY_ADDRESS = {id(function): routine for function, routine in ROUTINES.items()}
 _MOST_ARGUMENTS = 4
 _COMPARISONS = [id(vars(operator)[name]) for name in ("lt", "le", "eq", "ne", "gt", "ge")]
-_INERT = (int, float, bool, complex, str, bytes, range, NoneType)
-
-
-@cache
-def _library_folders() -> tuple[str, ...]:
-    paths = sysconfig.get_paths()
-    return (*(paths[name] + os.sep for name in ("stdlib", "purelib", "platlib")), "<frozen ")
+# The modules and functions in C that wait for other threads.
+_WAITING = {"_thread", "_queue", "_socket", "_signal", "select", "posix", "nt", "sleep", "input"}
 
 
 def _module_of(function: object) -> str:
     return str(getattr(function, "__module__", ""))
 
 
-def is_library_module(namespace: Mapping[str, object]) -> bool:
-    return str(namespace.get("__file__")).startswith(_library_folders())
-
-
 def is_library_class(cls: type) -> bool:
     """Whether it is written in C, or comes from a module that is not the program's own."""
-    file = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
-    is_installed = file.startswith(_library_folders()) and cls.__module__ != "__main__"
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    is_installed = is_library_file(file) and cls.__module__ != "__main__"
     return is_installed or not is_mutable_class(cls) or cls.__module__.partition(".")[0] == "packed"
 
 
@@ -268,7 +256,7 @@ class Caller(Context):
             return module.startswith("packed._compiler.stdlib")
         if module in _COMPILED_MODULES or module.partition(".")[0] == self.package:
             return True
-        return not function.__code__.co_filename.startswith(_library_folders())
+        return not is_library_file(function.__code__.co_filename)
 
     def taken_apart(self, function: FunctionType, options: Options) -> ty.Callee:
         if not _module_of(function).startswith("packed."):
@@ -283,14 +271,11 @@ class Caller(Context):
         self, function: Value, arguments: Arguments, keywords: Keywords, *, is_fast: bool = False
     ) -> Value:
         was_wrong = self.has_guessed_wrong or _has_unexpected([function, *arguments])
-        callbacks = (t for each in arguments for t in each.type.walk() if isinstance(t, ty.Closure))
-        is_harmless = _leaves_globals_alone(function.type) and not (any(callbacks) and not is_fast)
-        if not (was_wrong or self.is_raising or is_harmless):
-            self.assumptions.refute("no foreign calls")
         given = (t for each in (*arguments, *keywords.values()) for t in each.type.walk())
         calls_back = any(map(_is_users_function, given))
-        if not is_harmless or calls_back:
-            self.assumptions.refute("no hidden calls")
+        is_foreign = not is_fast and (calls_back or _is_foreign(function.type))
+        if is_foreign and not (was_wrong or self.is_raising):
+            self.assumptions.refute("no foreign calls")
         if self.has_guessed_wrong:
             self.doubt()
         if was_wrong:
@@ -374,28 +359,22 @@ def _is_users_function(given: ty.Type) -> bool:
     if isinstance(given, ty.Known) and isinstance(given.value, MethodType):
         given = ty.Known(given.value.__func__)
     is_callable = isinstance(given, ty.Known) and callable(given.value)
-    return isinstance(given, ty.Closure) or (is_callable and not _leaves_globals_alone(given))
+    return isinstance(given, ty.Closure) or (is_callable and _is_foreign(given))
 
 
-def is_inert(given: ty.Type) -> bool:
-    """Whether nothing that CPython does with such a value runs any of the program's code."""
-    if isinstance(given, ty.Union | ty.Tuple | ty.Method):
-        return all(map(is_inert, given.parts))
-    if isinstance(given, ty.Known) and is_definition(given.value):
-        is_bound = not isinstance(getattr(given.value, "__self__", None), ModuleType | None)
-        return not (is_bound or _is_users_function(given))
-    return given == ty.UNBOUND or given.cls in _INERT or _module_of(given.cls) == "numpy"
-
-
-def _leaves_globals_alone(function: ty.Type) -> bool:
-    """Whether a call is into C, or into a library, as opposed to the program's own Python."""
+def _is_foreign(function: ty.Type) -> bool:
+    """Whether a call is likely to run the program's own Python, be it on another thread."""
     if not isinstance(function, ty.Known):
-        return not isinstance(function, ty.Object | ty.Closure)
+        return isinstance(function, ty.Object | ty.Closure)
     target = function.value
     if isinstance(target, FunctionType | Dispatcher):
-        file = (target.py_func if isinstance(target, Dispatcher) else target).__code__.co_filename
-        return _module_of(target).startswith("packed.") or file.startswith(_library_folders())
-    return not isinstance(target, type) or not isinstance(target.__init__, FunctionType)  # type: ignore[misc]
+        return _module_of(target).partition(".")[0] not in ("packed", "numpy", *_COMPILED_MODULES)
+    if isinstance(target, type):
+        return isinstance(target.__init__, FunctionType)  # type: ignore[misc]
+    if not isinstance(target, BuiltinMethodType | MethodDescriptorType):
+        return False
+    home = _module_of(getattr(target, "__objclass__", target))
+    return home in _WAITING or target.__name__ in _WAITING
 
 
 def call_class() -> None:

@@ -82,7 +82,7 @@ class Context(IntBuilder, ABC):
         """A mutable object under a weak watch, whose type is tested when a call starts."""
 
     @abstractmethod
-    def is_assigned(self, source: Source, owner: object, name: str) -> bool:
+    def is_assigned(self, source: Source, owner: object, name: str, is_data: bool) -> bool:
         """Whether some function of the program may assign the name, be it compiled or not."""
 
     @property

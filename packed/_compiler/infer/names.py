@@ -1,25 +1,32 @@
 """Globals, class attributes and cells: names whose values come from outside the function.
 
-Each is taken to keep its value, under a watch. Data that is known to change is read each time.
+Each is taken to keep its value, under a watch. One that may change during a call is looked up at
+each use, and is guessed to have that value still, or else only its type if it is known to change.
 """
 
 from __future__ import annotations
 
 import builtins
 import operator
+import sys
 import types
 from collections.abc import Callable
+from functools import partial
+from itertools import starmap
 
 from packed._compiler import ir
 from packed._compiler.infer import ty
 from packed._compiler.infer.context import Context
+from packed._compiler.infer.stores import is_library_module
 from packed._compiler.infer.ty import Value, constant
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT, Source
 from packed._platform import HAS_GIL
 
-_CONTENT = ir.Access(ir.Region.OBJECT, "cell")
+_NAMES = ir.Access(ir.Region.OBJECT, "names")
+Read = Callable[[], ir.Atom]
+Unbox = Callable[[ir.Atom, ir.Block], Value]
 _FUNCTIONS = types.FunctionType, types.BuiltinFunctionType, Dispatcher
 _DEFINITIONS = type, types.ModuleType, *_FUNCTIONS, types.MethodType, types.MethodDescriptorType
 
@@ -38,36 +45,64 @@ def _is_constant(value: object) -> bool:
 
 
 def assumed(
-    c: Context,
-    source: Source,
-    owner: object,
-    name: str,
-    value: object,
-    read: Callable[[], ir.Atom],
-    variable: str = "",
+    c: Context, source: Source, owner: object, name: str, value: object, read: Read
 ) -> Value:
-    """A name that has `value` now. `read` builds the code that looks it up.
+    """A name that has `value` now. `read` builds the code by which CPython would look it up."""
+    holds, is_data = c.assumptions.holds, not is_definition(value)
+    place, key = place_of(owner), "" if source == "cell" else name
+    if not holds("not stored", place, key) or (is_data and not holds("kept", id(owner), key)):
+        return varying(c, owner, key, value, read)
+    vague_stores = (None, key), (place, None), (None, None)  # None is any owner or any name
+    claims = ("no foreign calls",), *(("not stored", *store) for store in vague_stores)
+    is_assigned, is_constant = c.is_assigned(source, owner, name, is_data), _is_constant(value)
+    # A look-up needs the GIL. A call that only races with the store may as well have come first.
+    is_racing = is_assigned and c.options.nogil and holds("no Python")
+    if (is_assigned and not is_racing) or (is_data and not all(starmap(holds, claims))):
+        if not is_constant:
+            return varying(c, owner, key, value, read)
+        c.assumptions.watch(source, owner, key, value, is_weak=True)  # so only this very object
+        return _guessed(c, owner, key, partial(_if_same, c, value), read)
+    # A library may well replace a function of its own with an equivalent.
+    is_lazy = not is_data and isinstance(owner, dict) and is_library_module(owner)
+    must_last = not (is_racing or is_lazy)
+    c.assumptions.watch(source, owner, key, value, is_weak=not is_constant, must_last=must_last)
+    return constant(value) if is_constant else c.unwatched(value, ty.type_of(value))
 
-    A cell has no name, but it has a `variable`.
-    """
-    vague_stores = (None, name), (id(owner), None), (None, None)  # None is any owner or any name
-    holds = c.assumptions.holds
 
-    def keeps_its_value() -> bool:
-        return (
-            holds("no foreign calls")
-            and holds("kept", id(owner), name)
-            and all(holds("not stored", *store) for store in vague_stores)
-            # A rare path, or a special method, may run any of the program's functions.
-            and (not c.is_assigned(source, owner, name or variable) or holds("no hidden calls"))
-        )
+def place_of(owner: object) -> object:
+    """What stands for the owner in claims and hints. All classes are one, since they inherit."""
+    return type if isinstance(owner, type) else id(owner)
 
-    if not (holds("not stored", id(owner), name) and (is_definition(value) or keeps_its_value())):
-        stored = c.hint((id(owner), name))
-        likely = ty.type_of(value).reboxed()
-        return c.guess(read(), ty.join(likely, stored) if stored else likely)
-    c.assumptions.watch(source, owner, name, value, weak=not _is_constant(value))
-    return constant(value) if _is_constant(value) else c.unwatched(value, ty.type_of(value))
+
+def varying(c: Context, owner: object, name: str, value: object, read: Read) -> Value:
+    """A name that is looked up at each use, and is likely to keep the type of `value`."""
+    likely = ty.type_of(value).reboxed()
+    if stored := c.hint((place_of(owner), name)):
+        likely = ty.join(likely, stored)
+    if likely == ty.ANY or is_definition(value):
+        return Value(ty.ANY, read())
+    return _guessed(c, owner, name, partial(likely.unbox, c), read)
+
+
+def _if_same(c: Context, value: object, found: ir.Atom, otherwise: ir.Block) -> Value:
+    c.leave_unless(c.compare("eq", found, ir.address_of(value)), otherwise)
+    return constant(value)
+
+
+def _guessed(c: Context, owner: object, name: str, unbox: Unbox, read: Read) -> Value:
+    """With the GIL a look-up is as a load, which a loop that runs no Python makes only once."""
+    if not HAS_GIL:
+        found = read()
+        return c.or_else(partial(unbox, found), lambda: Value(ty.UNEXPECTED, found))
+
+    def likely(otherwise: ir.Block) -> Value:
+        position = position_in(owner, name) if isinstance(owner, dict) else 0
+        given = ir.address_of(owner), ir.address_of(sys.intern(name)), ir.word(position)
+        found = c.emit("look_up", "ptr", *given, detail=_NAMES)
+        c.leave_unless(c.nonzero(found), otherwise)
+        return unbox(c.emit("borrow", "ref", found), otherwise)
+
+    return c.or_else(likely, lambda: Value(ty.UNEXPECTED, read()))
 
 
 def lifted(c: Context, value: object) -> Value:
@@ -98,8 +133,9 @@ def load_global(c: Context, namespace: dict[str, object], name: str) -> Value:
 
     if name in namespace:
         return assumed(c, "global", namespace, name, namespace[name], read)
-    if name in fallback and c.assumptions.holds("not stored", id(namespace), name):
-        c.assumptions.watch("global", namespace, name, ABSENT)
+    is_built_in = name in fallback and not c.is_assigned("global", namespace, name, False)
+    if is_built_in and c.assumptions.holds("not stored", id(namespace), name):
+        c.assumptions.watch("global", namespace, name, ABSENT, must_last=True)
         return assumed(c, "global", fallback, name, fallback[name], read)
     return Value(ty.ANY, read())
 
@@ -145,7 +181,7 @@ def load_cell(c: Context, cell: Value, name: str, is_free: bool) -> Value:
     def read() -> ir.Atom:
         if not (HAS_GIL and cell.type.cls is types.CellType):
             return c.routine("load_cell", cell, ir.address_of(failure), name)
-        content = c.load("ptr", c.box(cell), "PyCellObject.ob_ref", _CONTENT)
+        content = c.load("ptr", c.box(cell), "PyCellObject.ob_ref", _NAMES)
         c.check(c.nonzero(content), failure, name)
         borrowed = c.emit("borrow", "ref", content)
         c.do("keep", c.box(cell))
@@ -154,7 +190,7 @@ def load_cell(c: Context, cell: Value, name: str, is_free: bool) -> Value:
     if isinstance(cell.type, ty.Cell):
         return c.guess(read(), c.hint(cell.type.name) or ty.UNEXPECTED)
     if isinstance(cell.known, types.CellType) and cell.known != types.CellType():  # not empty
-        return assumed(c, "cell", cell.known, "", cell.known.cell_contents, read, name)
+        return assumed(c, "cell", cell.known, name, cell.known.cell_contents, read)
     return Value(ty.ANY, read())
 
 
@@ -173,8 +209,8 @@ def store_cell(c: Context, cell: Value, content: Value) -> Value:
         c.add_hint(cell.type.name, content.type)
     holder, new = c.box(cell), c.box(content)
     if HAS_GIL and cell.type.cls is types.CellType:
-        old = c.load("ptr", holder, "PyCellObject.ob_ref", _CONTENT)
-        c.store(c.emit("give", "ptr", new), holder, "PyCellObject.ob_ref", _CONTENT)
+        old = c.load("ptr", holder, "PyCellObject.ob_ref", _NAMES)
+        c.store(c.emit("give", "ptr", new), holder, "PyCellObject.ob_ref", _NAMES)
         c.emit("adopt", "ref", old)
         c.do("keep", holder)
     else:

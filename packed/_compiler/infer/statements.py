@@ -9,8 +9,8 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.graph import ITERATOR, Action, Block, Constant, Operand, Statement
 from packed._compiler.infer import names, ty
 from packed._compiler.infer.body import Body, Start
-from packed._compiler.infer.calls import Caller, is_inert
-from packed._compiler.infer.stores import is_assigned_anywhere, is_assigned_within
+from packed._compiler.infer.calls import Caller
+from packed._compiler.infer.stores import is_assigned_within
 from packed._compiler.infer.ty import Value, constant
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import Source
@@ -50,19 +50,17 @@ class Statements(Caller):
     def is_read_later(self, variable: str) -> bool:
         return self.body.is_read_after(variable, self.source, self.statement)
 
-    def is_assigned(self, source: Source, owner: object, name: str) -> bool:
+    def is_assigned(self, source: Source, owner: object, name: str, is_data: bool) -> bool:
         key, found = (id(owner), name), self.assumptions.assigned
         if key not in found:
-            found[key] = is_assigned_anywhere(self.scope.namespace, source, owner, name)
+            question = self.scope.namespace, source, owner, name, is_data
+            found[key] = self.assumptions.stores.may_assign(*question)
         return found[key]
 
     def add(self, operation: ir.Operation) -> None:
-        """CPython may reach the program's own code from an operand, as by its `__hash__`."""
         is_call = operation.opcode in ("invoke", "routine") and operation.runs_python
         if (is_call or operation.opcode == "adopt") and self.site and not self.is_raising:
-            given = (self.state.get(o, NO_VALUE) for o in self.statement.operands if type(o) is str)
-            if not all(is_inert(each.type) for each in given):
-                self.assumptions.refute("no hidden calls")
+            self.assumptions.refute("no Python")
         super().add(operation)
 
     def read(self, operand: Operand) -> Value:
@@ -205,7 +203,7 @@ class Statements(Caller):
 
     def _make_cell(self, cell: Operand) -> Value:
         code, name = self.scope.code, as_written(cell)
-        if is_assigned_within(code, "cell", name):
+        if is_assigned_within(code, name):
             self.assumptions.refute("by value", (code, name))
         content = self.read(cell)
         self._share_closures(content)

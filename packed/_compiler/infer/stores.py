@@ -1,13 +1,15 @@
-"""Finds, from bytecode alone, the names that a module's functions may assign."""
+"""Finds, from bytecode alone, the names that the program's own functions may assign."""
 
 from __future__ import annotations
 
+import os
 import sys
-from collections.abc import Iterator
+import sysconfig
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property
 from types import CodeType, FunctionType, ModuleType
 
 from packed._compiler.frontend import bytecode
-from packed._compiler.infer.calls import is_library_module
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import Source
 
@@ -17,40 +19,99 @@ _OPNAMES: dict[Source, tuple[str, ...]] = {
     "cell": ("STORE_DEREF", "DELETE_DEREF"),
     "class attribute": ("STORE_ATTR", "DELETE_ATTR"),
 }
+# With one of these, code can assign a name that it has as a string.
+_REFLECTIVE = frozenset({"setattr", "delattr", "globals", "vars", "__dict__", "patch"})
 
 
-def is_assigned_anywhere(home: Namespace, source: Source, owner: object, name: str) -> bool:
-    """Whether a function of the program may assign the name, which code in `home` reads."""
-    if isinstance(owner, dict):
-        if (owner is home or not is_library_module(owner)) and _is_assigned_in(owner, source, name):
-            return True
-        owner = sys.modules.get(str(owner.get("__name__")), owner)
-    elif _is_assigned_in(home, source, name):
-        return True
-    # Any other module assigns it as an attribute of something that it has imported.
-    modules = [vars(each) for each in list(sys.modules.values()) if type(each) is ModuleType]
-    own = (each for each in modules if source != "cell" and not is_library_module(each))
-    users = (each for each in own if id(owner) in map(id, list(each.values())))
-    return any(_is_assigned_in(each, "class attribute", name) for each in users)
+@cache
+def _library_folders() -> tuple[str, ...]:
+    paths = sysconfig.get_paths()
+    return (*(paths[name] + os.sep for name in ("stdlib", "purelib", "platlib")), "<frozen ")
 
 
-def _is_assigned_in(namespace: Namespace, source: Source, name: str) -> bool:
-    """Whether a function or method of the module, or one nested in those, assigns to the name."""
-    return any(_assigns(code, source, name) for code in _code_in(namespace))
+def is_library_file(file: object) -> bool:
+    """Whether it is installed, as opposed to being the program's own."""
+    return str(file).startswith(_library_folders())
 
 
-def is_assigned_within(code: CodeType, source: Source, name: str) -> bool:
-    """Whether a function that is nested in the code assigns to the name."""
-    return any(_assigns(each, source, name) for each in code.co_consts if type(each) is CodeType)
+def is_library_module(namespace: Mapping[str, object]) -> bool:
+    is_built_in = namespace.get("__name__") in sys.builtin_module_names
+    return is_built_in or is_library_file(namespace.get("__file__"))
+
+
+class Stores:
+    """What it misses is not wrong in silence: the watch on the name fails when the call ends."""
+
+    def __init__(self) -> None:
+        self._code: dict[int, list[CodeType]] = {}  # by namespace
+        self._importers: dict[int, list[Namespace]] = {}  # by module or class
+
+    @cached_property
+    def _own_modules(self) -> list[Namespace]:
+        modules = (vars(each) for each in list(sys.modules.values()) if type(each) is ModuleType)
+        return [each for each in modules if not is_library_module(each)]
+
+    def may_assign(
+        self, home: Namespace, source: Source, owner: object, name: str, is_data: bool
+    ) -> bool:
+        """For a name that code in `home` reads."""
+        if source == "cell":
+            return any(_assigns(code, source, name) for code in self._code_of(home))
+        subject, namespaces = owner, [home]
+        if isinstance(owner, dict):
+            subject = sys.modules.get(str(owner.get("__name__")), owner)
+        if not (isinstance(owner, dict) and is_library_module(owner)):
+            namespaces += [owner] if isinstance(owner, dict) else []
+            namespaces += self._importers_of(subject)
+        dotted = f"{getattr(subject, '__name__', '')}.{name}"
+        for namespace in {id(each): each for each in namespaces}.values():
+            for code in self._code_of(namespace):
+                is_reflective = not _REFLECTIVE.isdisjoint(code.co_names)
+                if not (is_reflective or name in code.co_names):
+                    continue
+                has_owner = any(namespace.get(each) is subject for each in code.co_names)
+                if namespace is owner and _assigns(code, "global", name):
+                    return True
+                if (has_owner or source != "global") and _assigns(code, "class attribute", name):
+                    return True
+                has_owner |= namespace is owner and "globals" in code.co_names
+                texts = [each for each in code.co_consts if type(each) is str]
+                clues = is_data + has_owner + (name in texts)  # of which one alone means little
+                if is_reflective and (clues > 1 or any(each.endswith(dotted) for each in texts)):
+                    return True
+        return False
+
+    def _importers_of(self, subject: object) -> list[Namespace]:
+        if (key := id(subject)) not in self._importers:
+            found = (each for each in self._own_modules if key in map(id, list(each.values())))
+            self._importers[key] = list(found)
+        return self._importers[key]
+
+    def _code_of(self, namespace: Namespace) -> list[CodeType]:
+        if id(namespace) not in self._code:
+            found = self._code[id(namespace)] = list(_code_in(namespace))
+            for code in found:
+                found += _nested_in(code)
+        return self._code[id(namespace)]
+
+
+def is_assigned_within(code: CodeType, cell: str) -> bool:
+    """Whether a function that is nested in the code assigns to the cell."""
+    return any(
+        _assigns(it, "cell", cell) or is_assigned_within(it, cell) for it in _nested_in(code)
+    )
+
+
+def _nested_in(code: CodeType) -> list[CodeType]:
+    return [each for each in code.co_consts if type(each) is CodeType]
 
 
 def _assigns(code: CodeType, source: Source, name: str) -> bool:
-    if name in (code.co_freevars if source == "cell" else code.co_names):
-        names = bytecode.variables(code) if source == "cell" else code.co_names
-        numbers = (n for _, opname, n, _ in bytecode.opcodes(code) if opname in _OPNAMES[source])
-        if any(names[number] == name for number in numbers):
-            return True
-    return is_assigned_within(code, source, name)
+    if name not in (code.co_freevars if source == "cell" else code.co_names):
+        return False
+    names = bytecode.variables(code) if source == "cell" else code.co_names
+    numbers = (n for _, opname, n, _ in bytecode.opcodes(code) if opname in _OPNAMES[source])
+    return any(names[number] == name for number in numbers)
 
 
 def _code_in(namespace: Namespace) -> Iterator[CodeType]:

@@ -90,6 +90,13 @@ def _routine(writer: Writer, operation: ir.Operation) -> str:
     return writer.unless_failed(operation, result, routine.result) if operation.on_error else result
 
 
+@emits("look_up")
+def _look_up(writer: Writer, operation: ir.Operation) -> str:
+    result = writer.call("look_up_name", writer.listed(operation.operands))
+    writer.lines[-1] += writer.access_tag(operation.access)
+    return result
+
+
 def _is_flag_set(writer: Writer, operation: ir.Operation) -> str:
     tag = writer.tag("signals")
     flag = writer.let(f"load volatile i32, {writer.typed(ir.Symbol('signal_flag'))}{tag}")

@@ -14,7 +14,7 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, constant, need, rule, ty
 from packed._compiler.infer.assumptions import Varying, is_descriptor, is_mutable_class
 from packed._compiler.infer.calls import by_api
-from packed._compiler.infer.names import assumed, position_in
+from packed._compiler.infer.names import assumed, place_of, position_in, varying
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT
@@ -95,10 +95,11 @@ def bind(c: Context, cls: type, name: str, found: object, instance: Value | None
             return c.routine("load_class_data", cls, name)
         return by_api(c, getattr, instance or constant(cls), constant(name))
 
+    if instance and isinstance(instance.type, Polymorphic) and instance.type.cls is None:
+        return by_class(c, instance, id, lambda one: from_class(c, one, name))  # each may change
     if isinstance(found, Varying):
-        return c.guess(read(), ty.type_of(found.present))
-    holder = next(owner for owner in cls.__mro__ if name in vars(owner))
-    return assumed(c, "class attribute", holder, name, found, read)
+        return varying(c, cls, name, found.present, read)
+    return assumed(c, "class attribute", cls, name, found, read)
 
 
 def from_class(c: Context, value: Value, name: str) -> Value:
@@ -161,9 +162,9 @@ def note_change(c: Context, owner: Value, given: Value, *value: Value) -> None:
     """
     subject, name = owner.known, given.known if isinstance(given.type, ty.Known) else None
     if isinstance(owner.type, ty.Known):
-        namespace = getattr(subject, "__dict__", subject)
-        for changed in subject.__mro__ if isinstance(subject, type) else [namespace]:
-            c.assumptions.refute("not stored", id(changed), name)
+        changed = subject if isinstance(subject, type) else getattr(subject, "__dict__", subject)
+        c.assumptions.refute("not stored", place_of(changed), name)
+        c.assumptions.refute("not set", id(changed), name)
     elif ty.is_unknown(owner.type) and not c.has_guessed_wrong:
         c.assumptions.refute("not stored", None, name)
     if name == "__class__":
@@ -178,7 +179,7 @@ def assign_on_class(c: Context, cls: type, name: str, value: Value) -> Value:
     need(is_mutable_class(cls) and not name.startswith("__"))
     need(all(getattr(each, "__module__", "").startswith("packed.") for each in setters if each))
     c.class_attribute(metaclass, "__setattr__")
-    c.add_hint((id(cls), name), value.type)
+    c.add_hint((place_of(cls), name), value.type)
     c.routine("store_class_data", cls, name, value)
     return Value(ty.NONE)
 

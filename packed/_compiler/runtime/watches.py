@@ -25,6 +25,9 @@ class Watch:
     Of a weak watch's `expected`, the dispatcher keeps only the address. A call holds the object
     that it finds there for as long as it runs. That may be a later object at the same address, so
     the machine code tests its type, as it does an argument's.
+
+    One that must last is tested again when the call ends, which raises if the code has gone on
+    with what was replaced meanwhile.
     """
 
     source: Source
@@ -32,9 +35,10 @@ class Watch:
     name: str
     expected: object
     is_weak: bool = False
+    must_last: bool = False
 
     def for_c(self) -> tuple[object, ...]:
         """The tuple that csrc/runtime/dispatch/watches.c parses."""
         source = get_args(Source).index(self.source)
         expected = () if self.expected is ABSENT else (self.expected,)
-        return (source, self.owner, sys.intern(self.name), self.is_weak, *expected)
+        return (source, self.owner, sys.intern(self.name), self.is_weak, self.must_last, *expected)

@@ -165,9 +165,9 @@ class Numbering:
             found = self.reuse(operation, None)
         elif isinstance(routine := operation.detail, ir.Routine) and routine.is_boxing:
             found = None if self.has_counts else self.reuse(operation, routine)
-        elif opcode == "load":
+        elif opcode in ("load", "look_up"):
             result = operation.result
-            found = self.find_or_add((operands[0], result.kind), operation.access, result)
+            found = self.find_or_add((*operands, result.kind), operation.access, result)
         elif opcode in ("incref", "decref") and self.recall((ir.OF_NULL, operands[0])):
             operation.detail = ir.OF_NULL
             return False

@@ -36,6 +36,8 @@ def advance(c: Context, iterator: Value, exhausted: ir.Block) -> tuple[Value, Va
             if references := [atom for atom in member.atoms if atom.kind == "ref"]:
                 c.do("keep", *references)  # an address that was found in one may be reused
             return Tuple.of(stepped)
+        if member.type == ANY:
+            c.assumptions.refute("no foreign calls")
         item, ended = c.routine("next_item", member), ir.Block()
         with c.within(ended):
             c.routine("has_raised")

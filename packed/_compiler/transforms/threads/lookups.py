@@ -14,7 +14,7 @@ from packed._compiler import ir
 from packed._compiler.transforms.simplify import simplify
 from packed._compiler.transforms.threads.gil import needs_gil
 
-_LOOKUPS = ("load_global", "load_cell")
+_LOOKUPS = ("look_up", "load_global", "load_cell")
 _TAG = "i32"  # the kind that says which member a union holds
 _MOST_ROUNDS = 3  # each follows one more reference
 _HARMLESS = ir.VALUES - {"sdiv", "srem", "udiv", "urem"} | {"borrow"}

@@ -9,8 +9,6 @@ from functools import partial
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING
 
-from packed._compiler.ir import reachable_functions
-
 if TYPE_CHECKING:
     from packed._compiler.runtime.dispatcher import Compiler, Version
 
@@ -154,6 +152,7 @@ def explain(
     from packed._compiler.frontend.reader import read
     from packed._compiler.infer.assumptions import Assumptions
     from packed._compiler.infer.program import infer
+    from packed._compiler.ir import reachable_functions
     from packed._compiler.options import Options
     from packed._compiler.runtime.dispatcher import Dispatcher
     from packed._tools.inspection import Inspection

@@ -1,6 +1,7 @@
 """Runs the front end's graphs, so that tests can compare them with the functions they came from."""
 
 import inspect
+from functools import lru_cache
 from types import CellType, FunctionType
 
 from packed._compiler.frontend import intrinsics
@@ -8,6 +9,7 @@ from packed._compiler.frontend.graph import Action, Constant, live_variables
 from packed._compiler.frontend.reader import read
 
 UNSET = object()
+live_in = lru_cache(live_variables)
 
 
 def interpret(function, *args, **kwargs):
@@ -29,7 +31,7 @@ class Frame:
         self.function = function
         self.variables = variables
         self.block = graph.blocks[0]
-        self.live = live_variables(graph.blocks)
+        self.live = live_in(tuple(graph.blocks))
         self.raised = None
 
     def generate(self):

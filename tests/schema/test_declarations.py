@@ -289,7 +289,8 @@ def test_classes_and_their_containers_are_collected():
 def test_importing_loads_no_heavy_package():
     program = """
         import sys, packed
-        print({"numpy", "cffi", "numba", "pyarrow", "pandas"} & set(sys.modules))
+        heavy = {"numpy", "cffi", "numba", "pyarrow", "pandas", "packed._compiler.ir"}
+        print(heavy & set(sys.modules))
     """
     output = subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)], text=True)
     assert output == "set()\n"

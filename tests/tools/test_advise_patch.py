@@ -14,14 +14,16 @@ from packed._tools.advise.script import compile_script, run_script
 from tests.fork_server import run_python
 
 ROOT = Path(__file__).parents[2]
-# Gives any program a hot function. It takes long enough to be sampled, however fast the machine is.
+# Gives any program a hot function. While it is being advised on, it takes long enough to be
+# sampled, however fast the machine is.
 WORK = """
-import time
+import sys, time
+SECONDS = 0.1 if "packed._tools.advise" in sys.modules else 0
 class Tally:
     def __init__(self):
         self.count = 0
 def work(tally):
-    end = time.process_time() + 0.1
+    end = time.process_time() + SECONDS
     while time.process_time() < end:
         sum(range(999))
     for n in range(20_000):

@@ -222,8 +222,15 @@ def test_ctrl_c_at_each_step_of_compiling(stream, monkeypatch):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_fork_while_another_thread_compiles():
-    started = threading.Event()
-    function = jit(plain, Recorder(lambda: started.set() or time.sleep(0.1) or ()))
+    started, forking = threading.Event(), threading.Event()
+    os.register_at_fork(before=forking.set)  # which runs before the compiler's own hook
+
+    def compile_until_the_fork():
+        started.set()
+        assert forking.wait(PATIENCE)
+        return ()
+
+    function = jit(plain, Recorder(compile_until_the_fork))
     thread = threading.Thread(target=function, args=(1,))
     thread.start()
     assert started.wait(PATIENCE)

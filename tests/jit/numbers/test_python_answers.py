@@ -165,7 +165,7 @@ def test_a_list_inside_a_tuple_argument_is_changed():
     assert same_outcome(extend, ([1, 2], 3)) == 3
 
 
-def test_a_list_argument_keeps_what_another_thread_appends(run_script):
+def test_a_list_argument_keeps_what_another_thread_appends(run_forked):
     program = """
         import contextlib, io, threading
 
@@ -186,7 +186,7 @@ def test_a_list_argument_keeps_what_another_thread_appends(run_script):
             extend(numbers)
         print(numbers)
     """
-    assert same_output(run_script, program) == "[1, 2, 3]"
+    assert same_output(run_forked, program) == "[1, 2, 3]"
 
 
 @pytest.mark.parametrize(
@@ -197,7 +197,7 @@ def test_a_list_argument_keeps_what_another_thread_appends(run_script):
     ],
     ids=["count", "last"],
 )
-def test_a_parallel_loop_that_carries_a_value(run_script, body, expected):
+def test_a_parallel_loop_that_carries_a_value(run_forked, body, expected):
     program = f"""
         import numpy
         from packed import prange
@@ -213,7 +213,7 @@ def test_a_parallel_loop_that_carries_a_value(run_script, body, expected):
         fill(numpy.array([1, 4, 9, 16]), out)
         print(out.tolist())
     """
-    assert same_output(run_script, program, PACKED_THREADS="2") == expected
+    assert same_output(run_forked, program, PACKED_THREADS="2") == expected
 
 
 def test_numpys_seed_holds_in_compiled_code():

@@ -63,6 +63,11 @@ except Exception as error:
     print(type(error).__name__, str(error).splitlines()[0])
 """
 
+LOADED = """
+import sys
+print([name for name in sys.modules if name.lstrip("_").startswith({!r})])
+"""
+
 
 def output(run_script, source, *arguments):
     result = run_script(source, *arguments)
@@ -70,13 +75,8 @@ def output(run_script, source, *arguments):
     return result.stdout
 
 
-def test_neither_loads_the_other(run_script):
-    use_numba = "import numba\nassert numba.njit(lambda x: x + 1)(1) == 2\n"
-    loaded = (
-        "import sys\nprint([name for name in sys.modules if name.lstrip('_').startswith({!r})])"
-    )
-    assert output(run_script, use_numba + loaded.format("packed")) == "[]\n"
-    assert output(run_script, USE_PACKED + loaded.format("numba")) == "[]\n"
+def test_numba_is_not_loaded(run_script):
+    assert output(run_script, USE_PACKED + LOADED.format("numba")) == "[]\n"
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,9 @@ def test_compiled_code_calls_an_njit_function():
 def test_results_and_refusals_are_those_of_numba_alone(run_script):
     source = STORE_AFTER_A_COMPREHENSION + CALL_SUPER
     blank = "\n" * USE_PACKED.count("\n")  # a refusal may name its line
-    assert output(run_script, USE_PACKED + source) == output(run_script, blank + source)
+    *alone, loaded = output(run_script, blank + source + LOADED.format("packed")).splitlines()
+    assert loaded == "[]"
+    assert output(run_script, USE_PACKED + source).splitlines() == alone
 
 
 @pytest.mark.compiled

@@ -6,6 +6,7 @@ import math
 import random
 import warnings
 from typing import Annotated
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ import packed
 from compiling import both_families, outcome
 from packed import Array, PackedObject, PackedWarning, f64, i64, prange
 from platforms import follows_references
+
+machine_code = pytest.importorskip("packed._compiler.llvm.machine_code")
 
 pytestmark = pytest.mark.compiled
 
@@ -31,15 +34,18 @@ def run(function, *arguments):
     """Compares it with the interpreter. Gives why it ran on one thread, or None if it was split."""
     compiled = packed.jit(parallel=True)(function)
     ours, theirs = copy.deepcopy(arguments), copy.deepcopy(arguments)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with (
+        warnings.catch_warnings(record=True, action="always") as caught,
+        mock.patch.object(machine_code, "_link", wraps=machine_code._link) as link,
+    ):
         actual = outcome(compiled, *ours)
     assert repr(actual) == repr(outcome(function, *theirs))
     for mine, expected in zip(ours, theirs, strict=True):
         assert np.array_equal(mine, expected) if isinstance(mine, np.ndarray) else mine == expected
     assert all(each.category is PackedWarning for each in caught)
     if not caught:
-        assert "parallel_for" in compiled.inspect_llvm(compiled.signatures[0])
+        object_code = link.call_args_list[0].args[0]  # `inspect_llvm` would optimise it again
+        assert b"parallel_for" in object_code
     return " ".join(str(each.message) for each in caught) or None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -73,8 +73,9 @@ class Body:
         for block, copy in copies.items():
             for each in block.statements:
                 target, operands = each.target and each.target + suffix, map(renamed, each.operands)
-                copy.statements.append(replace(each, target=target, operands=tuple(operands)))
-                self.originals[copy.statements[-1]] = each
+                twin = Statement(each.action, target, tuple(operands), each.line, each.detail)
+                copy.statements.append(twin)
+                self.originals[twin] = each
             copy.successors = [copies[successor] for successor in block.successors]
             copy.handler = copies[block.handler] if block.handler else handler
             self.frames[copy] = frame

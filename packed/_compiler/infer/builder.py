@@ -16,6 +16,18 @@ class Alternative(ir.Block):
     """Where a test leads that may well fail. Most are expected to pass."""
 
 
+class _Detour:
+    def __init__(self, builder: Builder, block: ir.Block) -> None:
+        self.builder, self.block = builder, block
+
+    def __enter__(self) -> None:
+        self.before, self.builder.block = self.builder.block, self.block
+
+    def __exit__(self, cls: object, error: object, traceback: object) -> bool:
+        self.builder.block = self.before
+        return isinstance(error, Unreachable)
+
+
 class Builder(ir.Emitter):
     def negated(self, condition: ir.Atom) -> ir.Atom:
         if isinstance(condition, ir.Literal):
@@ -57,16 +69,9 @@ class Builder(ir.Emitter):
         self.end(condition, ir.Edge(following := ir.Block()), ir.Edge(otherwise), likely)
         self.block = following
 
-    @contextmanager
-    def within(self, block: ir.Block) -> Iterator[None]:
+    def within(self, block: ir.Block) -> _Detour:
         """Builds elsewhere for a while. If that turns out to be unreachable, it just stops."""
-        before, self.block = self.block, block
-        try:
-            yield
-        except Unreachable:
-            pass
-        finally:
-            self.block = before
+        return _Detour(self, block)
 
     @contextmanager
     def on_failure(self, clean_up: Callable[[], object]) -> Iterator[None]:

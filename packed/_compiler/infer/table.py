@@ -29,13 +29,6 @@ _F = TypeVar("_F", bound=Form)
 _LIBRARIES = sys.stdlib_module_names - {"unittest"} | {"packed", "numpy"}
 
 
-def _fits(argument: Value, pattern: Pattern) -> bool:
-    given = argument.type
-    if pattern is str or pattern is type:
-        return isinstance(given, ty.Known) and issubclass(given.cls, pattern)
-    return pattern(given) if isinstance(pattern, FunctionType) else isinstance(given, pattern)  # type: ignore[arg-type]
-
-
 class Rule(NamedTuple):
     function: object  # which this keeps alive, since the table knows it by its address
     patterns: tuple[Pattern, ...]
@@ -46,8 +39,18 @@ class Rule(NamedTuple):
 
     def matches(self, arguments: Sequence[Value], keywords: Iterable[str] = ()) -> bool:
         """The keywords may be any names at all."""
-        if len(arguments) not in self.counts or not all(map(_fits, arguments, self.patterns)):
+        if len(arguments) not in self.counts:
             return False
+        for argument, pattern in zip(arguments, self.patterns):  # noqa: B905, as `strict` is slow
+            given = argument.type
+            if pattern is str or pattern is type:
+                fits: object = isinstance(given, ty.Known) and issubclass(given.cls, pattern)
+            elif isinstance(pattern, FunctionType):
+                fits = pattern(given)
+            else:
+                fits = isinstance(given, pattern)  # type: ignore[arg-type]
+            if not fits:
+                return False
         if not (keywords and self.takes_keywords):
             return not keywords
         form, count = self.form, 1 + len(arguments)

@@ -83,44 +83,56 @@ class Dominators:
     """
 
     def __init__(self, blocks: list[Block]) -> None:
-        self._starts = {block: 2 * i for i, block in enumerate(blocks)}
-        sources: list[list[int]] = [[] for _ in range(2 * len(blocks))]
+        starts = self._starts = {block: 2 * i for i, block in enumerate(blocks)}
+        sources = defaultdict[int, list[int]](list)
         # Later sources come first, so that the walk up the tree is made once for all of them.
-        for block, start in reversed(self._starts.items()):
-            sources[start + 1].append(start)
+        for block, start in reversed(starts.items()):
             for edge in block.edges:
-                sources[self._starts[edge.block]].append(start + 1)
-            for handler in block.handlers():
-                sources[self._starts[handler]].append(start)
-        parents = _immediate_dominators(sources)
+                sources[starts[edge.block]].append(start + 1)
+            for operation in block.operations:
+                if operation.on_error:
+                    sources[starts[operation.on_error]].append(start)
+        # What leads to a block from no earlier in the order: in a natural loop, its latches.
+        self.ways_back = {
+            blocks[node // 2]: {blocks[source // 2] for source in each if source >= node}
+            for node, each in sources.items()
+            if each[0] >= node
+        }
+        parents = _immediate_dominators(len(blocks), sources, bool(self.ways_back))
         # A node's subtree takes a run of numbers that begins with its own.
-        self._sizes = [1] * len(parents)
+        sizes, numbers, next_free = [1] * len(parents), [0] * len(parents), [1] * len(parents)
         for node in range(len(parents) - 1, 0, -1):
-            self._sizes[parents[node]] += self._sizes[node]
-        self._numbers, next_free = [0] * len(parents), [1] * len(parents)
+            sizes[parents[node]] += sizes[node]
         for node in range(1, len(parents)):
-            self._numbers[node] = next_free[parents[node]]
-            next_free[parents[node]] += self._sizes[node]
-            next_free[node] = self._numbers[node] + 1
+            number = numbers[node] = next_free[parent := parents[node]]
+            next_free[parent], next_free[node] = number + sizes[node], number + 1
+        self._sizes, self._numbers = sizes, numbers
 
     def dominates(self, first: Block, second: Block) -> bool:
         """Whether every path to `second` enters `first`. A block dominates itself."""
-        return self._covers(self._starts[first], second)
+        node = self._starts[first]
+        return 0 <= self._numbers[self._starts[second]] - self._numbers[node] < self._sizes[node]
 
     def completes_before(self, first: Block, second: Block) -> bool:
         """Whether every path to `second` runs the whole of `first`."""
-        return self._covers(self._starts[first] + 1, second)
+        node = self._starts[first] + 1
+        return 0 <= self._numbers[self._starts[second]] - self._numbers[node] < self._sizes[node]
 
-    def _covers(self, node: int, block: Block) -> bool:
-        return 0 <= self._numbers[self._starts[block]] - self._numbers[node] < self._sizes[node]
+    def latches(self, header: Block) -> list[Block]:
+        """The blocks that lead back to it and make it a loop's header, in order."""
+        found = (each for each in self.ways_back.get(header, ()) if self.dominates(header, each))
+        return sorted(found, key=self._starts.__getitem__)
 
 
-def _immediate_dominators(sources: list[list[int]]) -> list[int]:
-    parents = [0] + [each[0] if len(each) == 1 else -1 for each in sources[1:]]
-    joins = [node for node, each in enumerate(sources) if len(each) > 1]
+def _immediate_dominators(count: int, sources: dict[int, list[int]], has_cycle: bool) -> list[int]:
+    parents = [0, *range(2 * count - 1)]  # which is right for the ends
+    sources.pop(0, None)
+    for node, each in sources.items():
+        parents[node] = each[0]
+    joins = sorted(node for node, each in sources.items() if len(each) > 1)
     has_changed, is_first = True, True
     while has_changed:
-        has_changed = False
+        has_changed = is_first and has_cycle
         for node in joins:
             found = -1
             for source in sources[node]:
@@ -132,7 +144,7 @@ def _immediate_dominators(sources: list[list[int]]) -> list[int]:
                     else:
                         source = parents[source]
                 found = source
-            has_changed |= parents[node] != found
+            has_changed |= not is_first and parents[node] != found
             parents[node] = found
         is_first = False
     return parents
@@ -250,7 +262,7 @@ class Flow:
         innermost = {block: loop for loop in reversed(self.loops.values()) for block in loop.blocks}
 
         def following(block: Block) -> list[Block]:
-            likelier, targets = block.terminator.detail, [edge.block for edge in block.edges]
+            likelier, targets = block.operations[-1].detail, [edge.block for edge in block.edges]
             loop = innermost.get(block)  # leaving it is unlikely on each pass, but does happen
             if isinstance(likelier, bool) and (not loop or targets[likelier] in loop.blocks):
                 del targets[likelier]
@@ -263,14 +275,10 @@ class Flow:
         """By header. A loop comes before those around it."""
         positions = {block: i for i, block in enumerate(self.blocks)}
         found: dict[Block, Loop] = {}
-        for header in reversed(self.blocks):
+        for header, sources in reversed(self.predecessors.items()):
             # Predecessors come in the order of the blocks, so any latch is at the end.
-            sources = self.predecessors[header]
-            if not sources or positions[sources[-1]] < positions[header]:
-                continue
-            later = (each for each in sources if positions[each] >= positions[header])
-            latches = [b for b in dict.fromkeys(later) if self.dominators.dominates(header, b)]
-            if latches:
+            is_reentered = sources and positions[sources[-1]] >= positions[header]
+            if is_reentered and (latches := self.dominators.latches(header)):
                 members = self._leading_to(latches, header)
                 blocks = dict.fromkeys(sorted(members, key=positions.__getitem__))
                 found[header] = Loop(header, blocks, latches, found.keys().isdisjoint(members))

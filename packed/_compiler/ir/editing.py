@@ -16,11 +16,14 @@ def renamed(atoms: Sequence[Atom], names: Mapping[Atom, Atom]) -> tuple[Atom, ..
 
 
 def rename_uses(blocks: Iterable[Block], names: Mapping[Atom, Atom]) -> None:
+    is_unaffected = names.keys().isdisjoint
     for block in blocks:
         for operation in block.operations:
-            operation.operands = renamed(operation.operands, names)
+            if not is_unaffected(operation.operands):
+                operation.operands = renamed(operation.operands, names)
         for edge in block.edges:
-            edge.arguments = renamed(edge.arguments, names)
+            if not is_unaffected(edge.arguments):
+                edge.arguments = renamed(edge.arguments, names)
 
 
 def fresh(variables: Iterable[Variable], names: dict[Atom, Atom]) -> list[Variable]:
@@ -38,7 +41,7 @@ def copy_blocks(blocks: list[Block], names: dict[Atom, Atom]) -> dict[Block, Blo
     for block, copy in copies.items():
         for each in block.operations:
             handler = each.on_error and copies.get(each.on_error, each.on_error)
-            results = tuple(fresh(each.results, names))
+            results = each.results and tuple(fresh(each.results, names))
             twin = Operation(each.opcode, results, each.operands, each.detail, handler, each.place)
             copy.operations.append(twin)
         copy.edges = [Edge(copies.get(e.block, e.block), e.arguments) for e in block.edges]

@@ -1,6 +1,6 @@
 """The kinds of machine values."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 # "i1", "i8" and any other width, with no sign; "f32" or "f64"; "ptr", an address; or "ref", a
 # counted reference to a Python object, which may be null. "i32x8" is a vector of eight "i32".
@@ -32,6 +32,7 @@ def with_element(kind: Kind, element: Kind) -> Kind:
     return element + kind.removeprefix(element_of(kind))
 
 
+@lru_cache(maxsize=1024)
 def signed(value: int, kind: Kind) -> int:
     """The signed integer that has the same low bits."""
     half = 1 << width_of(kind) - 1

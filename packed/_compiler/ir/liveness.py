@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
-from packed._compiler.ir.control_flow import predecessors
 from packed._compiler.ir.nodes import Atom, Block, Operation, Variable
 
 
@@ -17,24 +16,28 @@ def bits_in(members: int) -> Iterator[int]:
 
 
 class Liveness:
-    """Follows some of the variables, or all. Earlier definitions have lower bits."""
+    """Follows some variables, or all, of blocks in reverse postorder. Earlier bits are lower."""
 
     def __init__(
         self, blocks: list[Block], is_followed: Callable[[Atom], bool] | None = None
     ) -> None:
-        self.variables = [v for block in blocks for v in filter(is_followed, block.defined())]
+        self.variables: list[Variable] = []
+        earlier = {}  # how many are defined before each block: no others can be live into it
+        for block in blocks:
+            earlier[block] = len(self.variables)
+            self.variables += filter(is_followed, block.defined())
         self._positions: dict[Atom, int] = {each: i for i, each in enumerate(self.variables)}
         # What each block needs from those before it, which leaves out its own parameters.
-        self.live_in = dict.fromkeys(blocks, 0)
-        # A block is taken again only when one that it leads to needs more.
-        sources, pending = predecessors(blocks), set(blocks if self.variables else ())
-        while pending:
-            for block in filter(pending.__contains__, reversed(blocks)):
-                pending.remove(block)
-                live = self.before_each(block)[0] & ~self.set_of(block.parameters)
-                if live != self.live_in[block]:
-                    self.live_in[block] = live
-                    pending.update(sources[block])
+        self.live_in = {b: self.set_of(b.used()) & (1 << earlier[b]) - 1 for b in blocks}
+        has_changed = bool(self.variables)
+        while has_changed:
+            has_changed = False
+            for block in reversed(blocks):
+                live = before = self.live_in[block]
+                for successor in block.successors():
+                    live |= self.live_in[successor]
+                self.live_in[block] = live = live & (1 << earlier[block]) - 1
+                has_changed |= live != before
 
     def set_of(self, atoms: Iterable[Atom]) -> int:
         members = 0

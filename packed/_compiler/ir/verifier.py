@@ -144,7 +144,7 @@ def _signature(operation: Operation, function: Function) -> str:
 
 
 def _verify_definitions(blocks: list[Block]) -> None:
-    """Each definition dominates its uses if, and only if, nothing is live at the entry."""
+    """Each definition dominates its uses if, and only if, each block needs only earlier ones."""
     liveness = Liveness(blocks)
     defined = set(liveness.variables)
     _require(len(defined) == len(liveness.variables), "a variable is defined twice")
@@ -152,8 +152,9 @@ def _verify_definitions(blocks: list[Block]) -> None:
         for atom in block.used():
             if atom not in defined and isinstance(atom, Variable):
                 raise InvalidIR(f"a variable of kind {atom.kind} is never defined")
-    early = _kinds(liveness.members(liveness.live_in[blocks[0]]))
-    _require(not early, f"a definition ({early}) does not dominate its use")
+        given = liveness.live_in[block] | liveness.set_of(block.parameters)
+        if early := liveness.members(liveness.before_each(block)[0] & ~given):
+            raise InvalidIR(f"a definition ({_kinds(early)}) does not dominate its use")
 
 
 def _verify_counts(blocks: list[Block], uncounted: set[Variable]) -> None:

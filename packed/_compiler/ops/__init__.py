@@ -7,17 +7,73 @@ from __future__ import annotations
 
 import functools
 import importlib
+import operator
 import pkgutil
 import sys
+from types import BuiltinFunctionType, FunctionType
 
+from packed._compiler.infer import Context, Value, rule, ty
+from packed._compiler.infer.calls import after_python
+from packed._core import Container
 
-def load() -> None:
-    """NumPy is slow to import, so the modules named after it wait until the program has done so."""
-    _load("numpy" in sys.modules)
+# Modules that wait, by how their names start, until inference meets something from a library.
+_TIMES = ("logical.ticks", "logical.time_")
+_WAITING = {
+    "numpy": ("arrays.numpy_", *_TIMES),
+    "datetime": _TIMES,
+    "decimal": ("logical.decimal_",),
+    "enum": ("logical.enum_",),
+    "random": ("numbers.randomness",),
+    "numba": ("prange",),
+    "packed._compiler.runtime.threads": ("prange",),
+}
 
 
 @functools.cache
-def _load(has_numpy: bool) -> None:
-    for module in pkgutil.walk_packages(__path__, f"{__name__}."):
-        if has_numpy or ".numpy_" not in module.name:
-            importlib.import_module(module.name)
+def _modules() -> list[str]:
+    found = pkgutil.walk_packages(__path__, f"{__name__}.")
+    return [module.name.removeprefix(f"{__name__}.") for module in found]
+
+
+@functools.cache
+def load() -> None:
+    """Imports the modules that do not wait."""
+    for name in _modules():
+        if not any(map(name.startswith, _WAITING.values())):
+            importlib.import_module(f"{__name__}.{name}")
+
+
+@functools.cache
+def _load_for(home: str) -> None:
+    starts = _WAITING.get(home) or _WAITING.get(home.lstrip("_").partition(".")[0])
+    for name in _modules() if starts else ():
+        if name.startswith(starts or ()):
+            importlib.import_module(f"{__name__}.{name}")
+
+
+# What follows comes first in its table and answers nothing, so what it loads is asked in turn.
+@ty.folder
+@ty.classifier
+@ty.class_classifier
+def notice(value: object, depth: int = 0) -> None:
+    """Loads the rules for the library that an object, a function or a class comes from."""
+    cls = type(value)
+    if cls is BuiltinFunctionType:
+        notice(value.__self__)  # type: ignore[attr-defined]
+    own = [value] if cls in (FunctionType, BuiltinFunctionType) else []
+    for each in (*own, *(value if issubclass(cls, type) else cls).__mro__):  # type: ignore[attr-defined]
+        _load_for(str(getattr(each, "__module__", "")))
+
+
+@rule(operator.getitem, lambda given: issubclass(given.cls or object, Container), str, first=True)
+@rule(operator.invert, ty.Bool, first=True)
+def _notice_numpy(c: Context, *operands: Value | str) -> None:
+    """A column is an array, and a bool may be NumPy's."""
+    if "numpy" in sys.modules:
+        _load_for("numpy")
+
+
+@rule(after_python)
+def _leave_decimal_context(c: Context) -> None:
+    """If decimals are met later, this place has to check their context after all."""
+    c.assumptions.holds("no decimal arithmetic")

@@ -39,10 +39,12 @@ def _info_of(cls: object) -> _core.TypeInfo:
 def stack_records(function: ir.Function) -> None:
     flow = ir.Flow(function)
     making: Making = {o.result: o for o in ir.operations_in(flow.blocks) if class_made(o)}
+    if not making:
+        return
     groups = _without_overlaps(list(_groups(making, flow)), making, flow)
     # Each comes with an operation that makes one of its group.
     moved = {each: making[group[0]] for group in groups for each in group}
-    for block in flow.blocks if moved else ():
+    for block in flow.blocks:
         for each in block.take_operations():
             if each.results and each.result in moved:
                 _on_the_stack(each, ir.Emitter(block))

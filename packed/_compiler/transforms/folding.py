@@ -31,13 +31,15 @@ def compare(predicate: str, left: int, right: int) -> bool:
 def fold(operation: ir.Operation, operands: tuple[ir.Atom, ...]) -> ir.Atom | None:
     """An atom with the value of the result, were these the operands."""
     opcode, kind = operation.opcode, operation.results[0].kind
+    if opcode == "icmp":
+        return _fold_comparison(str(operation.detail), operands[0], operands[1])
+    if opcode in _IDENTITIES:
+        return _fold_arithmetic(opcode, kind, operands[0], operands[1])
     if opcode == "select":
         condition, yes, no = operands
         if isinstance(condition, ir.Literal):
             return yes if condition.value else no
         return yes if ir.identity(yes) == ir.identity(no) else None
-    if opcode == "icmp":
-        return _fold_comparison(str(operation.detail), *operands)
     if opcode in ("sext", "zext", "trunc") and (value := ir.integer_in(operands[0])) is not None:
         return literal(kind, _unsigned(value, operands[0]) if opcode == "zext" else value)
     if opcode.endswith("_overflows"):
@@ -45,7 +47,7 @@ def fold(operation: ir.Operation, operands: tuple[ir.Atom, ...]) -> ir.Atom | No
         if left is not None and right is not None:
             exact = EXACT[opcode[:3]](left, right)
             return literal("i1", exact != ir.signed(exact, operands[0].kind))
-    return _fold_arithmetic(opcode, kind, *operands) if opcode in _IDENTITIES else None
+    return None
 
 
 def _unsigned(value: int, atom: ir.Atom) -> int:
@@ -55,15 +57,15 @@ def _unsigned(value: int, atom: ir.Atom) -> int:
 def _fold_arithmetic(opcode: str, kind: str, first: ir.Atom, second: ir.Atom) -> ir.Atom | None:
     if opcode in _COMMUTATIVE and isinstance(first, ir.Literal):
         first, second = second, first
-    left, right = ir.integer_in(first), ir.integer_in(second)
-    if right is None:
+    if (right := ir.integer_in(second)) is None:
         return first if first is second and opcode in ("and", "or") else None
     if right == _IDENTITIES[opcode] and first.kind == kind:
         return first
     if right == _ABSORBING.get(opcode):
         return second
-    is_too_far = opcode in _SHIFTS and not 0 <= right < ir.width_of(kind)
-    if left is None or opcode not in EXACT or is_too_far:
+    if opcode not in EXACT or (left := ir.integer_in(first)) is None:
+        return None
+    if opcode in _SHIFTS and not 0 <= right < ir.width_of(kind):
         return None
     return literal(kind, EXACT[opcode](_unsigned(left, first) if opcode == "lshr" else left, right))
 
@@ -71,8 +73,7 @@ def _fold_arithmetic(opcode: str, kind: str, first: ir.Atom, second: ir.Atom) ->
 def _fold_comparison(predicate: str, first: ir.Atom, second: ir.Atom) -> ir.Atom | None:
     if first is second:
         return literal("i1", compare(predicate, 0, 0))
-    left, right = _constant(first), _constant(second)
-    if left is None or right is None:
+    if (left := _constant(first)) is None or (right := _constant(second)) is None:
         return None
     if first.kind[0] != "i" and predicate not in ("eq", "ne"):
         return None  # the order of addresses differs from run to run

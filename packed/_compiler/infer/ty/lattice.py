@@ -8,8 +8,9 @@ At the top is ANY, a Python object, which every value can be boxed into. So infe
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from dataclasses import Field, dataclass, field, fields, replace
+from dataclasses import Field, dataclass, field, fields, is_dataclass, replace
 from functools import cached_property, reduce
+from inspect import get_annotations
 from itertools import accumulate, pairwise
 from operator import attrgetter
 from types import CodeType
@@ -87,16 +88,19 @@ class _Immutable:
     _compared: ClassVar[attrgetter[Hashable]]
 
     def __init_subclass__(cls) -> None:
-        cls.__doc__ = cls.__doc__ or cls.__name__  # or else `dataclass` takes long to make one
-        dataclass(cls, init=False, repr=False, eq=False)
-        cls._compared = attrgetter("__class__", *(f.name for f in fields(cls) if f.compare))
+        if get_annotations(cls) or not is_dataclass(cls) or len(cls.__bases__) > 1:
+            cls.__doc__ = cls.__doc__ or cls.__name__  # or else `dataclass` takes long to make one
+            dataclass(cls, init=False, repr=False, eq=False)
+            cls._compared = attrgetter("__class__", *(f.name for f in fields(cls) if f.compare))
 
     def __init__(self, *values: object, **named: object) -> None:
-        vars(self).update(zip(self.__match_args__, values, strict=False), **named)
+        named.update(zip(self.__match_args__, values))  # noqa: B905, as `strict` is slow
+        self.__dict__ = named
 
     def __eq__(self, other: object) -> bool:
-        compared = self._compared
-        return self is other or (type(self) is type(other) and compared(self) == compared(other))
+        if self is other or type(self) is not type(other):
+            return self is other
+        return self._compared(self) == self._compared(other)
 
     def __hash__(self) -> int:
         return hash(self._compared(self))
@@ -128,13 +132,12 @@ class Type(_Immutable):
 
     @property
     def members(self) -> tuple[Type, ...]:
-        return self.parts if isinstance(self, Union) else (self,)
+        return (self,)
 
     @property
     def is_guess(self) -> bool:
         """Whether it is a union of UNEXPECTED and of what is likely, which None alone is not."""
-        members = self.members
-        return UNEXPECTED in members and any(m not in (UNEXPECTED, NONE, UNBOUND) for m in members)
+        return False
 
     @property
     def is_linear(self) -> bool:
@@ -377,6 +380,15 @@ class Union(Composite):
     The members that are just a reference share one. But beside an int, the room for a float has
     its nearest float, so that arithmetic on floats need not ask which of the two it has.
     """
+
+    @property
+    def members(self) -> tuple[Type, ...]:
+        return self.parts
+
+    @cached_property
+    def is_guess(self) -> bool:
+        parts = self.parts
+        return UNEXPECTED in parts and any(p not in (UNEXPECTED, NONE, UNBOUND) for p in parts)
 
     @cached_property
     def unshared(self) -> tuple[Type, ...]:

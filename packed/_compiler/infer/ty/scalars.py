@@ -23,6 +23,7 @@ FLOAT_VALUE = ir.Access(ir.Region.OBJECT, "float")  # not fixed, since a list ma
 LONGEST_TUPLE = 32
 DEEPEST = 5  # levels of tuples and collections that a type describes
 _FEW_ITEMS = 5
+_OF_PYTHON = ("builtins", "_operator")
 _T = TypeVar("_T")
 _F = TypeVar("_F", bound=Callable[..., object])
 
@@ -283,7 +284,8 @@ def constant(value: object) -> Value:
         return Value(FLOAT, ir.Literal("f64", value))
     if type(value) is tuple and len(value) <= LONGEST_TUPLE:
         return Tuple.of(map(constant, value))
-    is_plain = value is None or type(value) in (str, BuiltinFunctionType)  # as most constants are
+    is_pythons = type(value) is BuiltinFunctionType and value.__module__ in _OF_PYTHON
+    is_plain = is_pythons or value is None or type(value) is str  # as most constants are
     return Value(Known(value)) if is_plain else folded(value) or Value(Known(value))
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple, NoReturn, TypeVar, cast
 
 from packed import _core
-from packed._compiler import ir
+from packed._compiler import ir, ops
 from packed._compiler.infer import Context, Value, boolean, ty
 from packed._compiler.ops.classes.instances import Fields
 from packed._compiler.ops.storage import places, rows
@@ -116,6 +116,8 @@ def codec_of(*sorts: str | type) -> Callable[[_M], _M]:
 
 
 def codec_for(slot: Slot) -> Codec | None:
+    for cls in slot.info.logical.classes if slot.info.logical else ():
+        ops.notice(cls)
     make = _makers.get(slot.info.kind if slot.info.logical is None else type(slot.info.logical))
     codec = make(slot) if make else None
     return codec if codec and codec.is_native() else None

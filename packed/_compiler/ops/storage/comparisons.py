@@ -9,7 +9,6 @@ from packed import _core
 from packed._compiler import ir
 from packed._compiler.infer import Context, Value, boolean, need, rule, ty
 from packed._compiler.ops.attributes import is_built_in
-from packed._compiler.ops.logical.ticks import Aware, in_utc
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.ops.storage.codecs import codec_for, field_codec
 from packed._compiler.ops.storage.places import Instance, Slot, Stored, info_of, is_place_of, locate
@@ -44,6 +43,8 @@ def same(c: Context, *pair: Value) -> Value:
 
 def _compared_as(c: Context, record: Value, field: Field) -> Value:
     """A field with a zone holds an instant, whatever its clock shows."""
+    from packed._compiler.ops.logical.ticks import Aware, in_utc  # which waits to be needed
+
     value = c.apply(getattr, record, field.name)
     if field.info.kind == "ref" or not any(isinstance(t, Aware) for t in value.type.members):
         return value

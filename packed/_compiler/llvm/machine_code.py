@@ -102,7 +102,7 @@ def _optimised(text: Text) -> Iterator[binding.ModuleRef]:
                 passes.run(module, builder)
             parts.append(module)
         for other in parts[1:]:
-            parts[0].link_in(other, preserve=True)
+            parts[0].link_in(other)
         yield parts[0]
 
 

@@ -5,23 +5,26 @@ One walk, in reverse postorder. What is learnt in a block holds in the blocks th
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Set
 
 from packed._compiler import ir
 from packed._compiler.transforms.folding import fold
 
 _MOST_WAYS_IN = 16  # to a block whose tags are followed
 _MOST_ENTRIES = 96  # so that each store and each join takes constant time
+_INERT = frozenset({"jump", "branch", "keep", "trace"})
+_NO_BLOCKS = frozenset[ir.Block]()
 # What is in memory, by address and kind: the memory that the entry depends on, and the value.
 Entries = dict[Hashable, tuple[ir.Access, ir.Atom]]
 
 
 class Numbering:
     def __init__(self, function: ir.Function, flow: ir.Flow) -> None:
-        self.flow, self.block, self.unvisited = flow, function.entry, set(flow.blocks)
-        self.dominators, self.loops = flow.dominators, flow.loops  # before edges change
-        self.has_counts = function.uncounted is not None
+        self.block, self.has_counts = function.entry, function.uncounted is not None
+        # These are found before edges change.
+        self.dominators, self.loops = flow.dominators, flow.loops if self.has_counts else {}
         self.names: dict[ir.Atom, ir.Atom] = {}
+        self.settled = set[ir.Atom]()  # which `resolve` would give back as they are
         self.constants: dict[Hashable, ir.Atom] = {}  # so that equal ones are the same object
         self.addresses: dict[ir.Atom, ir.Atom] = {}  # that references were borrowed from
         self.definitions: dict[ir.Atom, ir.Operation] = {}
@@ -38,42 +41,48 @@ class Numbering:
         self.memory: Entries = {}
 
     def recall(self, key: Hashable) -> ir.Atom | None:
-        if key not in self.known:
-            return None
-        block, atom = self.known[key]
-        return atom if self.holds_from(block) else None
+        found = self.known.get(key)
+        return found[1] if found and self.holds_from(found[0]) else None
 
     def holds_from(self, block: ir.Block) -> bool:
         return block is self.block or self.dominators.completes_before(block, self.block)
 
     def resolve(self, atom: ir.Atom) -> ir.Atom:
         atom = self.names.get(atom, atom)
+        if atom in self.settled:
+            return atom
         if isinstance(atom, ir.Variable):
             return (atom in self.known and self.recall(atom)) or atom
-        if atom not in self.constants:
-            self.constants[atom] = self.constants.setdefault(ir.identity(atom), atom)
-        return self.constants[atom]
+        found = self.constants.setdefault(ir.identity(atom), atom)
+        self.settled.add(found)
+        return found
+
+    def assume(self, variable: ir.Atom, value: ir.Atom) -> None:
+        self.known[variable] = self.block, value
+        self.settled.discard(variable)
 
     def learn(self, condition: ir.Atom, truth: bool) -> None:
-        pending = [ir.Condition(condition, truth)]
+        pending = [(condition, truth)]
         while pending:
             condition, truth = pending.pop()
             if not isinstance(condition, ir.Variable) or self.recall(condition):
                 continue
-            self.known[condition] = self.block, self.resolve(ir.TRUE if truth else ir.FALSE)
-            parts, needs_all = ir.Condition(condition, truth).parts(self.definitions.get)
-            pending += parts if needs_all else []
-            match self.definitions.get(condition):
-                case ir.Operation("icmp", _, (ir.Variable() as tested, ir.Literal() as value), how):
-                    if how in ("eq", "ne") and tested.kind[0] == "i":
-                        self.learn_equality(tested, value, (how == "eq") == truth)
-                case None:
-                    self.learn_equality(condition, ir.TRUE, truth)
+            self.assume(condition, self.resolve(ir.TRUE if truth else ir.FALSE))
+            source = self.definitions.get(condition)
+            if source is None:
+                self.learn_equality(condition, ir.TRUE, truth)
+            elif source.opcode != "icmp":
+                parts, needs_all = ir.Condition(condition, truth).parts(self.definitions.get)
+                pending += parts if needs_all else []
+            elif source.detail in ("eq", "ne") and source.operands[0].kind[0] == "i":
+                tested, value = source.operands
+                if isinstance(tested, ir.Variable) and isinstance(value, ir.Literal):
+                    self.learn_equality(tested, value, (source.detail == "eq") == truth)
 
     def learn_equality(self, tested: ir.Variable, value: ir.Literal, is_equal: bool) -> None:
         """A test of a union's tag may show which edge it came by, and so what its members are."""
         if is_equal:
-            self.known[tested] = self.block, self.resolve(value)
+            self.assume(tested, self.resolve(value))
         join = self.homes.get(tested)
         if join not in self.joins or tested not in join.parameters:
             return
@@ -93,27 +102,30 @@ class Numbering:
             home = self.homes.get(argument)
             has_count = self.has_counts and parameter.kind == "ref"
             if not has_count and (home is None or self.dominators.completes_before(home, join)):
-                self.known[parameter] = self.block, argument
+                self.assume(parameter, argument)
 
     def visit(self, block: ir.Block) -> None:
         if (first := block.operations[0]).opcode == "unwind" and not block.parameters:
             first.operands = ir.renamed(first.operands, self.names)
             return
         # Where a cycle has two entries, the only way left to a block may be from a later one.
-        ahead = self.unvisited.intersection(self.flow.predecessors[block])
-        self.unvisited.remove(block)
+        ahead = self.dominators.ways_back.get(block, _NO_BLOCKS)
         if block not in self.arrivals and all(self.dominators.dominates(block, b) for b in ahead):
             return
         self.enter(block, ahead)
+        settled = self.settled
         for parameter in block.parameters:
             self.homes[parameter] = block
+            settled.add(parameter)
         for operation in block.take_operations():
-            operation.operands = tuple(map(self.resolve, operation.operands))
+            if not settled.issuperset(operation.operands):
+                operation.operands = tuple(map(self.resolve, operation.operands))
             if self.is_redundant(operation):
                 continue
             block.operations.append(operation)
             for result in operation.results:
                 self.homes[result], self.definitions[result] = block, operation
+                settled.add(result)
             if operation.on_error:
                 ways_in = self.arrivals.setdefault(operation.on_error, [])
                 if not ways_in or ways_in[-1][1]:
@@ -128,10 +140,10 @@ class Numbering:
         if last.opcode == "branch" and isinstance(last.operands[0], ir.Literal):
             block.goto(block.edges[0 if last.operands[0].value else 1])
         for edge in block.edges:
-            edge.arguments = tuple(map(self.resolve, edge.arguments))
+            edge.arguments = edge.arguments and tuple(map(self.resolve, edge.arguments))
             self.arrivals.setdefault(edge.block, []).append((block, edge, self.memory))
 
-    def enter(self, block: ir.Block, ahead: set[ir.Block]) -> None:
+    def enter(self, block: ir.Block, ahead: Set[ir.Block]) -> None:
         """Keeps what holds on every way into the block, some of which are from `ahead`."""
         self.block, arrivals = block, self.arrivals.get(block, [])
         self.memory = dict(arrivals[0][2]) if self.has_counts and arrivals else {}
@@ -145,8 +157,9 @@ class Numbering:
                 self.outlast(loop.operations())
         elif len(arrivals) == 1 and (edge := arrivals[0][1]):
             source = arrivals[0][0]
-            self.names.update(edge.bindings())
-            block.parameters, edge.arguments = [], ()
+            if edge.arguments:
+                self.names.update(edge.bindings())
+                block.parameters, edge.arguments = [], ()
             if len(source.edges) == 2:
                 self.learn(source.terminator.operands[0], edge is source.edges[0])
         elif block.parameters and 0 < len(arrivals) <= _MOST_WAYS_IN:  # the entry has none
@@ -157,6 +170,8 @@ class Numbering:
         opcode, operands = operation.opcode, operation.operands
         if opcode in ir.VALUES:
             found = fold(operation, operands) or self.reuse(operation, operation.detail)
+        elif opcode in _INERT:
+            return False
         elif opcode == "borrow":
             if self.has_counts:
                 self.addresses[operation.result] = operands[0]
@@ -188,7 +203,8 @@ class Numbering:
         return found is not None
 
     def reuse(self, operation: ir.Operation, detail: object) -> ir.Atom | None:
-        result, operands = operation.results[0], ir.renamed(operation.operands, self.addresses)
+        result, operands = operation.results[0], operation.operands
+        operands = ir.renamed(operands, self.addresses) if self.addresses else operands
         key = operation.opcode, operands, result.kind, detail
         if (found := self.recall(key)) is None:
             self.known[key] = self.block, result

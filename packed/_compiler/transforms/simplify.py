@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import takewhile
 
@@ -37,6 +37,8 @@ def _remove_redundant_parameters(flow: ir.Flow) -> None:
     names: dict[ir.Atom, ir.Atom] = {}
 
     def resolve(atom: ir.Atom) -> ir.Atom:
+        if atom not in names:
+            return atom
         path = []
         while atom in names:
             path.append(atom)
@@ -118,13 +120,6 @@ def _passages(blocks: list[ir.Block]) -> set[ir.Block]:
     return {b for b in sources if b.parameters and len(b.operations) == len(b.edges) == 1}
 
 
-def _drop_idle_branch(block: ir.Block) -> None:
-    if len(block.edges) == 2:
-        yes, no = block.edges
-        if yes.block is no.block and yes.arguments == no.arguments:
-            block.goto(yes)
-
-
 def _fold_into_unwind(block: ir.Block) -> None:
     """Has an `unwind` do the work of the traces that lead straight to it."""
     operations = block.operations
@@ -156,7 +151,10 @@ def _merge_blocks(function: ir.Function, blocks: list[ir.Block]) -> None:
             target = edge.block = twins.get(edge.block, edge.block)
             if len(target.operations) == len(target.edges) == 1 and not target.parameters:
                 edge.block, edge.arguments = target.edges[0].block, target.edges[0].arguments
-        _drop_idle_branch(block)
+        if len(block.edges) == 2:
+            yes, no = block.edges
+            if yes.block is no.block and yes.arguments == no.arguments:
+                block.goto(yes)
         for operation in block.operations:
             if operation.on_error in twins:
                 operation.on_error = twins[operation.on_error]
@@ -164,11 +162,12 @@ def _merge_blocks(function: ir.Function, blocks: list[ir.Block]) -> None:
         if content := _content_of(block):
             twins[block] = by_content.setdefault(content, block)
     blocks = function.blocks()
-    ways_in = ir.predecessors(blocks)
+    ways_in = Counter([edge.block for block in blocks for edge in block.edges])
+    handlers = {each.on_error for block in blocks for each in block.operations}
     for block in blocks:
         while len(block.edges) == 1:
             target = block.edges[0].block
-            if len(ways_in[target]) > 1 or target.parameters:
+            if ways_in[target] > 1 or target.parameters or target in handlers:
                 break
             block.operations[-1:] = target.operations
             block.edges, target.edges = target.edges, []
@@ -183,12 +182,16 @@ def _thread_jumps(function: ir.Function) -> bool:
     flow = ir.Flow(function)
     if _keep_in_arms(flow):
         flow = ir.Flow(function)
-    if not any(_decide(edge) for block in flow.blocks for edge in block.edges):
+    if not any(e.arguments and _decide(e) for block in flow.blocks for e in block.edges):
         return False
-    dominators, loops, has_changed = flow.dominators, flow.loops, False  # before edges change
-    for block in flow.blocks:
+    dominators, has_changed = flow.dominators, False  # before edges change
+    for block in (each for each in flow.blocks if each.parameters and len(each.edges) == 2):
         decided = [edge for edge in flow.incoming[block] if _decide(edge)]
-        if decided and block not in loops and _pass_on_variables(block, flow, dominators):
+        if (
+            decided
+            and not dominators.latches(block)
+            and _pass_on_variables(block, flow, dominators)
+        ):
             has_changed = True
             for edge in decided:
                 decision = _decide(edge)
@@ -207,8 +210,7 @@ def _keep_in_arms(flow: ir.Flow) -> bool:
     """
     has_changed, members = False, {each for block in flow.blocks[1:] for each in block.parameters}
     for block in reversed(flow.blocks):
-        sources = flow.predecessors[block]
-        if len(sources) < 2 or block.operations[0].opcode != "keep":
+        if block.operations[0].opcode != "keep" or len(sources := flow.predecessors[block]) < 2:
             continue
         kept = list(takewhile(lambda each: each.opcode == "keep", block.operations))
         atoms = [*dict.fromkeys(atom for each in kept for atom in each.operands)]

@@ -20,6 +20,7 @@ def obstacle_in(function: ir.Function, loop: ir.Loop, flow: ir.Flow) -> str:
         usual = ir.operations_in(block for block in loop.blocks if block in flow.usual)
         found = sorted(filter(None, map(_call_in, usual)), key=_OBJECTS.__eq__)
         return found[0] if found else "it is too long"
+    path.assume_no_new_extreme()
     return next(_obstacles_on(Analysis(path)), NO_GAIN)
 
 
@@ -37,8 +38,6 @@ def _obstacles_on(analysis: Analysis) -> Iterator[str]:
     path = analysis.path
     if not analysis.limits:
         yield "the number of its passes is not known when it starts"
-    if analysis.ends_early:
-        yield "it can end early, on what it reads"
     work = [each for each in path.operations if not all(map(analysis.is_invariant, each.results))]
     yield from filter(None, map(_call_in, work))
     if any(each.kind == "ref" for each in analysis.varying):

@@ -68,6 +68,9 @@ BODIES = [
     "rows[k].d -= 1 / p.d",
     "if p.y > 90: p.e = rows[k].d / p.a",
     "p.byte = (p.byte + p.short) & 127; p.x += p.byte",
+    "p.x += p.y\n        if p.d > 97: break",
+    "if p.d < real + 2: real = p.d; total = i",
+    "real = max(real, p.d); p.e = real / p.y",
 ]
 
 
@@ -213,3 +216,105 @@ def test_a_batch_has_the_same_text_each_time_so_that_the_cache_finds_it():
         compiled(Pile[Row].zeros(1), 0, 0, 0.0)
         texts.add(compiled.inspect_llvm(compiled.signatures[0]))
     assert len(texts) == 1
+
+
+def is_in_vectors(compiled):
+    return all("load <" in compiled.inspect_llvm(each) for each in compiled.signatures)
+
+
+def find(numbers, wanted, stop):
+    for i in range(stop):
+        if numbers[i] == wanted:
+            return i
+    return -1
+
+
+def search(numbers, wanted):
+    return wanted in numbers and (numbers.index(wanted), numbers.count(wanted))
+
+
+@pytest.mark.parametrize(
+    ("kind", "stored", "absent"),
+    [(u8, 255, -1), (i64, -(2**63), 2**32), (f32, 2**24, 2**24 + 1), (f64, -0.0, math.nan)],
+)
+def test_a_search_in_vectors_finds_the_first_and_reads_no_further(kind, stored, absent):
+    finding, searching = packed.jit(find), packed.jit(search)
+    for at in 0, 31, 32, 33, 63, 64, 95, 96, 127, 130:
+        numbers = Array[kind](stored if i in (at, at + 3) else 1 for i in range(131))
+        assert finding(numbers, stored, 131) == finding(numbers, stored, 10**9) == at
+        assert searching(numbers, stored) == search(numbers, stored)
+    assert searching(numbers, absent) is False and finding(numbers, absent, 131) == -1
+    with pytest.raises(IndexError):
+        finding(numbers, absent, 132)
+    assert is_in_vectors(finding) and is_in_vectors(searching)
+
+
+def bounds(numbers):
+    low = high = numbers[0]
+    for each in numbers:
+        low, high = min(low, each), max(each, high)
+    return low, high
+
+
+def last_peak(numbers):
+    where, peak, changes = -1, numbers[0], 0
+    for i, each in enumerate(numbers):
+        if not each < peak:
+            where, peak, changes = i, each, changes + 1
+    return where, peak, changes
+
+
+@pytest.mark.parametrize("function", [bounds, last_peak])
+def test_extremes_in_vectors_keep_the_order_of_ties_and_nans(function):
+    compiled, generator = packed.jit(function), random.Random(4)
+    for usual in [0.0], [-0.0, 0.0], [1.0], [-1.0, -2.0], range(500):
+        for _ in range(20):
+            numbers = Array[f64](generator.choices(usual, k=150))
+            for odd in generator.sample([math.nan, 0.0, -0.0, math.inf, -math.inf], 2):
+                numbers[generator.choice([0, generator.randrange(150)])] = odd
+            assert repr(compiled(numbers)) == repr(function(numbers))
+    rising = Array[f64](range(200))
+    assert compiled(rising) == function(rising)
+    assert is_in_vectors(compiled)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 5])
+def test_sums_side_by_side_keep_their_order_on_every_way_out(count):
+    names = "abcde"[:count]
+    source = (
+        f"def sums(rows):\n    {', '.join(names)} = {(-0.0, 1e16, 0.1, -3.0, 7.0)[:count]}\n"
+        "    try:\n        for p in rows:\n            a += -0.0 / p.d\n"
+        + "".join(f"            {each} -= p.e / (p.d * {ord(each)})\n" for each in names[1:])
+        + f"    except ZeroDivisionError:\n        pass\n    return {', '.join(names)}"
+    )
+    exec(source, namespace := {})
+    compiled, generator = packed.jit(namespace["sums"]), random.Random(count)
+    for length, zero_at in (7, 9), (8, 9), (100, 0), (100, 8), (100, 41), (101, 200):
+        divisors = (generator.random() * (i != zero_at) for i in range(length))
+        rows = Pile[Row](Row(d=each, e=10 ** generator.uniform(-3, 6)) for each in divisors)
+        assert repr(compiled(rows)) == repr(namespace["sums"](rows))
+    assert is_in_vectors(compiled)
+
+
+@pytest.mark.parametrize("kind", [u8, i16, i32, f32])
+@pytest.mark.parametrize("step", [2, 3, 4])
+def test_a_store_to_every_few_numbers_leaves_those_between(kind, step):
+    def halve(numbers):
+        for i in range(len(numbers) // step):
+            numbers[step * i + step - 1] = min(numbers[step * i], 60)
+
+    compiled = packed.jit(halve)
+    for count in 31, 32, 33, 100:
+        numbers = Array[kind](i % 101 for i in range(count * step))
+        assert outcome(compiled, numbers) == outcome(halve, numbers)
+
+
+def test_the_least_word_is_the_one_float_of_its_size_that_becomes_an_int():
+    def truncate(rows):
+        for p in rows:
+            p.n = int(p.d)
+
+    compiled = packed.jit(truncate)
+    for edge in -(2.0**63), 2.0**63, math.nextafter(-(2.0**63), -math.inf), 2.0**63 - 1024:
+        rows = Pile[Row](Row(d=edge if i == 40 else -i / 2) for i in range(70))
+        assert outcome(compiled, rows) == outcome(truncate, rows)

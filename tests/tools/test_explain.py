@@ -86,6 +86,9 @@ def test_each_innermost_loop_is_said_to_be_vectorised_or_why_not():
         for parcel in pile:
             if parcel.weight > 1:
                 break
+        for count in counts:
+            if counts[count]:
+                break
         for i in range(len(counts)):
             counts[i] //= divisor
         for parcel in pile:
@@ -102,16 +105,17 @@ def test_each_innermost_loop_is_said_to_be_vectorised_or_why_not():
         "it adds floats in Python's order; fastmath=True lets that go",
         "it stores at an index that it has read, so two passes could meet",
         "exp has no vector form without fastmath=True",
-        "it can end early, on what it reads",
+        None,
+        "it reads at an index that it has read",
         "it divides integers by a variable",
         "each pass needs a value from the one before",
         "it uses Python objects" if IS_FREE_THREADED else "it resizes or reorders a container",
         "the number of its passes is not known when it starts",
         "it uses Python objects",
     ]
-    refused = [[f"not vectorised, because {cause}"] for cause in causes]
-    assert verdicts_on(work, *arguments) == [["vectorised"]] * 2 + refused
-    assert remarks_under(packed.explain(work, *arguments), "while divisor != 1:") == refused[7]
+    verdicts = [[f"not vectorised, because {cause}" if cause else "vectorised"] for cause in causes]
+    assert verdicts_on(work, *arguments) == [["vectorised"]] * 2 + verdicts
+    assert remarks_under(packed.explain(work, *arguments), "while divisor != 1:") == verdicts[8]
 
 
 def test_the_options_of_a_compiled_function_decide_its_verdicts():

@@ -184,6 +184,7 @@ class Block:
     parameters: list[Variable] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
+    hint: str = ""  # for the loop that it heads: the name of an "llvm.loop" attribute
 
     @property
     def terminator(self) -> Operation:

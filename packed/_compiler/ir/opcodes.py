@@ -43,7 +43,8 @@ _ROWS = {
     # ; (name, fast-math flags or None). The name is that of an LLVM intrinsic, such as "sqrt",
     # "smin", "bswap" or "ctlz", or else of a function in C's libm.
     "math": Opcode("value (value | i32)* -> value", detail="tuple"),
-    "square": Opcode("f64 -> f64"),  # what libm's `pow` gives for the exponent 2, to the last bit
+    # The sum, from the left, of what libm's `pow` gives for the exponent 2, to the last bit.
+    "square": Opcode("f64 f64* -> f64"),
     "offset": Opcode("address i64 -> ptr"),  # in bytes
     "equal_bytes": Opcode("i128 i8 -> i16"),  # a bit for each byte that is equal
     "prefetch": Opcode("ptr ->", Effect.READS),  # an address that is about to be read
@@ -98,6 +99,8 @@ _ROWS = {
     "lanes": Opcode("-> int"),  # 0, 1, 2 and so on
     # A number and a vector; (the opcode that combines them from the first lane, fast-math flags).
     "reduce": Opcode("value value2 -> value"),
+    # Sums, and two or four vectors. Lane n of the sums gains the lanes of vector n, in order.
+    "reduce_each": Opcode("float float* -> float"),
     # address, bytes between lanes, which lanes (all, unless that distance is 0 or a lane's size)
     "load_lanes": Opcode("ptr i64 i1 -> value", Effect.READS, "Access"),
     "store_lanes": Opcode("ptr i64 i1 value ->", Effect.WRITES, "Access"),
@@ -121,6 +124,7 @@ TERMINATORS = frozenset({"jump", "branch", "return", "leave", "unwind", "unreach
 EXACT_MATHS = frozenset(
     {"sqrt", "fabs", "copysign", "fma", "fmuladd", "floor", "ceil", "trunc", "rint"}
     | {"smin", "smax", "umin", "umax", "abs", "bswap", "ctlz", "cttz", "ctpop", "fshl"}
+    | {"arithmetic.fence"}  # its operand, which LLVM does not look into
 )
 # Those that fast math lets LLVM rewrite, or replace by vector forms that are a little less exact.
 APPROXIMATE_MATHS = frozenset({"exp", "exp2", "log", "log2", "log10", "sin", "cos", "pow"})

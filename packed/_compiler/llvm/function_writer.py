@@ -108,7 +108,7 @@ class _FunctionWriter(Writer):
     def body(self) -> str:
         self.do("br label %b0")
         starts, vectorisable = {}, _blocks_of_plain_loops(self.flow)
-        kept = _arms_to_keep(self.flow)
+        kept, tags = _arms_to_keep(self.flow), dict[ir.Block, str]()
         for block, label in self.labels.items():
             if _only_unwinds(block) and not self.incoming[block] and label != "b0":
                 continue
@@ -126,7 +126,10 @@ class _FunctionWriter(Writer):
                 if not is_idle and (result := EMITTERS[operation.opcode](self, operation)):
                     self.values[operation.results[0]] = result
                 self.unwinder.save(operation.results)
+            if block.hint:
+                tags[block] = self.module.loop_tag(block.hint)
             self.terminate(block)
+            self.lines[-1] += next((tags[e.block] for e in block.edges if e.block in tags), "")
         if self.passed:
             self.go_on_in_general()
         if self.unwinder.rows:

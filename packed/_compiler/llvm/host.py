@@ -15,7 +15,7 @@ from packed._platform import IS_WINDOWS, VECTOR_MATHS_LIBRARY
 
 _PURE = "nounwind willreturn memory(none)"
 # By the x86-64 vector ABI, for the bits in a register: a letter, and the processor's feature.
-_INSTRUCTION_SETS = {128: ("b", "+sse2"), 256: ("d", "+avx2"), 512: ("e", "+avx512f")}
+_INSTRUCTION_SETS = {128: ("b", "sse2"), 256: ("d", "avx2"), 512: ("e", "avx512f")}
 
 
 class Processor(NamedTuple):
@@ -36,6 +36,10 @@ def processor() -> Processor:
         # LLVM thinks these cheap, and makes a loop over rows three times as slow with them.
         features += ",+prefer-no-gather,+prefer-no-scatter"
     return Processor(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+
+
+def has(feature: str) -> bool:
+    return f"+{feature}" in processor().features.split(",")
 
 
 @functools.cache
@@ -76,7 +80,7 @@ def vector_form(module: Module, name: str, kind: ir.Kind, count: int) -> str | N
     library, lanes = _vector_library(), lanes_in(kind)
     letter, feature = _INSTRUCTION_SETS.get(lanes * ir.width_of(kind), ("", ""))
     form = f"_ZGV{letter}N{lanes}{'v' * count}_{_c_name(name, ir.element_of(kind))}"
-    if not (library and feature in processor().features.split(",") and hasattr(library, form)):
+    if not (library and has(feature) and hasattr(library, form)):
         return None
     return module.function(
         _bind(module, library, form), type_of(kind), [type_of(kind)] * count, _PURE

@@ -147,6 +147,12 @@ class Module:
     def metadata(self, *items: str) -> str:
         return self._metadata.setdefault(f"!{{{', '.join(items)}}}", f"!{len(self._metadata)}")
 
+    def loop_tag(self, hint: str) -> str:
+        """For the branches back to the header of one loop."""
+        attribute, name = self.metadata(f'!"llvm.loop.{hint}"', "i32 1"), f"!{len(self._metadata)}"
+        self._metadata[f"distinct !{{{name}, {attribute}}}"] = name
+        return f", !llvm.loop {name}"
+
     def alias_tag(self, path: tuple[str, ...]) -> str:
         """Two accesses may overlap only if the path of one begins with that of the other."""
         node = self._alias_node(path)

@@ -220,7 +220,8 @@ def to_int(function: object, c: Context, value: Value) -> Value:
     real, name = c.as_float(value).atom, _ROUNDINGS.get(function)
     whole = c.math(name, real) if name else real
     if c.options.checked:
-        fits = c.all_of(c.compare("oge", whole, -(2.0**63)), c.compare("olt", whole, 2.0**63))
+        is_small = c.compare("olt", c.math("fabs", whole), 2.0**63)
+        fits = c.any_of(is_small, c.compare("oeq", whole, -(2.0**63)))
         c.check(fits, failures.replay, ir.address_of(function), real)
     return Value(ty.I64, c.emit("fptosi", "i64", whole))
 

@@ -19,43 +19,59 @@ from packed._compiler import ir
 from packed._compiler.transforms.fast_loops import batches, single
 from packed._compiler.transforms.fast_loops.analysis import Analysis
 from packed._compiler.transforms.fast_loops.prelude import Prelude
-from packed._compiler.transforms.fast_loops.usual_path import Path, State, Unsuitable
+from packed._compiler.transforms.fast_loops.usual_path import Path, State, Unsuitable, require
 
 # The passes that the original makes before the fast loop is tried again.
 _PATIENCE = batches.MOST_PASSES
+_SOON = 8  # passes
 _MOST_LOOPS = 64  # in one function, since LLVM takes quadratic time over many
 
 
 def add_fast_loops(function: ir.Function) -> None:
     """Counts must be written out, so that all that may run Python is in sight."""
     flow = ir.Flow(function)
-    plans: list[tuple[ir.Loop, list[ir.Edge], ir.Block]] = []
+    plans: list[tuple[ir.Loop, list[ir.Edge], ir.Block, int]] = []
     for loop in reversed(flow.loops.values()):
         if loop.is_innermost and len(plans) < _MOST_LOOPS and (entries := flow.entries(loop)):
             with suppress(Unsuitable):
-                plans.append((loop, entries, _build(function, loop, flow)))
-    for loop, entries, top in plans:
+                plans.append((loop, entries, *_build(function, loop, flow)))
+    for loop, entries, top, at_first in plans:
         if len(top.parameters) > len(loop.header.parameters):  # it counts the passes to wait
             wait, back_edges = ir.Variable("i32"), loop.back_edges()
             loop.header.parameters.append(wait)
             for edge in (*entries, *back_edges):
-                edge.arguments += (wait if edge in back_edges else ir.Literal("i32", 0),)
+                edge.arguments += (wait if edge in back_edges else ir.Literal("i32", at_first),)
             entries += back_edges
+        else:
+            loop.header.hint = "disable_nonforced"  # it is left only passes that may fail
         for edge in entries:
             edge.block = top
 
 
-def _build(function: ir.Function, loop: ir.Loop, flow: ir.Flow) -> ir.Block:
-    """The block `top`, and what follows it. The loop itself is not changed yet."""
-    analysis = Analysis(Path(function, loop, flow))
-    analysis.require_gain()
-    if analysis.wants_batches():
+def _build(function: ir.Function, loop: ir.Loop, flow: ir.Flow) -> tuple[ir.Block, int]:
+    """The block `top` with what follows it, and the passes that the original makes first.
+
+    The loop itself is not changed yet.
+    """
+    path = Path(function, loop, flow)
+    if path.assume_no_new_extreme():
         with suppress(Unsuitable):
-            return _build_with(function, analysis, batches.size_for(analysis))
-    return _build_with(function, analysis, None)
+            return _in_batches(function, Analysis(path))
+        path = Path(function, loop, flow)
+    analysis = Analysis(path)
+    with suppress(Unsuitable):
+        return _in_batches(function, analysis)
+    return _build_with(function, analysis, None), 0
+
+
+def _in_batches(function: ir.Function, analysis: Analysis) -> tuple[ir.Block, int]:
+    require(analysis.wants_batches())
+    top = _build_with(function, analysis, batches.size_for(analysis))
+    return top, _PATIENCE * analysis.ends_early  # most searches end too soon to repay a prelude
 
 
 def _build_with(function: ir.Function, analysis: Analysis, size: batches.Size | None) -> ir.Block:
+    analysis.require_gain()
     at_once = size.lanes * size.groups if size else single.passes_for(analysis)
     loop, is_whole = analysis.path.loop, at_once == 1 and analysis.needs_no_strips
 
@@ -63,29 +79,35 @@ def _build_with(function: ir.Function, analysis: Analysis, size: batches.Size | 
         wait = ir.Literal("i32", wait) if isinstance(wait, int) else wait
         return ir.jumping_to(ir.Edge(loop.header, (*state, wait) if not is_whole else tuple(state)))
 
-    start, state, end = (ir.parameters_like(loop.header, function) for _ in range(3))
+    given, state, end = (ir.parameters_like(loop.header, function) for _ in range(3))
+    start: State = given
     wait, done = ir.Variable("i32"), ir.Variable("i64")
-    top, body, finish = ir.Block([*start]), ir.Block([done, *state]), ir.Block(end)
+    top, body, finish = ir.Block([*given]), ir.Block([done, *state]), ir.Block(end)
 
     code = ir.Appender(top)
     if not is_whole:
         top.parameters.append(wait)
-        sooner = code.binary("sub", wait, 1)
-        code.go_on_if(code.compare("eq", wait, 0), True, resume(start, sooner))
+        # Or LLVM may pair a least value with a greatest, at a great cost to each pass that waits.
+        start = [single.hidden(code, each) for each in start]
+        waiting, ready = resume(start, code.binary("sub", wait, 1)), ir.Block()
+        code.end(code.compare("eq", wait, 0), ir.Edge(ready), ir.Edge(waiting), None)
+        code.block = ready
     prelude = Prelude(analysis, code, start, resume(start, _PATIENCE), at_once)
 
     inner = ir.Appender(body)
-    patiently = partial(resume, wait=_PATIENCE)
     if size:
-        after, last = batches.Batch(prelude, size, inner).write(state, done, patiently)
+        batch = batches.Batch(prelude, size, inner)
+        after, last = batch.write(state, done, partial(resume, wait=_PATIENCE))
     else:
-        restart = patiently if analysis.path.skips_an_arm else resume
+        body.hint = "isvectorized" * batches.scatters_cheap_work(analysis)
+        # An arm that is taken again at once is likely to be a common one.
+        is_common = inner.compare("slt", done, _SOON) if analysis.path.skips_an_arm else ir.FALSE
+        restart = partial(resume, wait=inner.select(is_common, ir.Literal("i32", _PATIENCE), 0))
         after = last = single.write_passes(prelude, inner, state, restart)
     more = inner.binary("add", done, at_once, "nsw")
     goes_on = inner.compare("slt", more, prelude.passes)
     inner.end(goes_on, ir.Edge(body, (more, *after)), ir.Edge(finish, tuple(last)), None)
-    sums = (ir.Literal(each.kind, -0.0) for each in body.parameters[1 + len(state) :])
-    code.jump(body, ir.word(0), *start, *sums)
+    code.jump(body, ir.word(0), *start, *batch.at_first if size else ())
 
     code = ir.Appender(finish)
     if is_whole:

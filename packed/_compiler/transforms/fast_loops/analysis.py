@@ -177,7 +177,10 @@ class Analysis:
     def wants_batches(self) -> bool:
         """Whether LLVM alone would not vectorise the loop, or only in needlessly wide lanes."""
         terms = map(self.ranges.of, self.extremes.values())
-        return bool(self.remaining) or any(each.magnitude <= 2**31 for each in terms)
+        if self.remaining or any(each.magnitude <= 2**31 for each in terms):
+            return True
+        stores = (each for each in self.accesses if each.opcode == "store")
+        return any(ir.is_interleaved(self.step(o.operands[0]) or 0, o.size) for o in stores)
 
     @cached_property
     def needs_no_strips(self) -> bool:
@@ -272,7 +275,7 @@ class Analysis:
 
     def require_gain(self) -> None:
         """Raises Unsuitable unless a fast loop is possible, and is likely to repay its prelude."""
-        require(self.limits and not self.ends_early)
+        require(self.limits)
         for limit in self.limits.values():
             stop = self.ranges.of(limit.operands[1])
             require(self.path.has_poll or not 0 <= stop.low <= stop.high <= _FEW_PASSES)

@@ -7,6 +7,7 @@ total gains the sum of its lanes.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from itertools import chain
@@ -27,6 +28,20 @@ _DELAY = 2  # groups, which take about as long to add up as a division or a root
 _SLOW = ("fdiv", "sqrt", "exp", "log", "sin", "cos", "pow", "square", "fptosi")
 
 
+def _is_slow(operation: ir.Operation) -> bool:
+    match operation:
+        case ir.Operation("fdiv", _, (_, ir.Literal(_, divisor))):
+            return abs(math.frexp(divisor)[0]) != 0.5  # a power of two becomes a factor
+    return operation.name in _SLOW
+
+
+def scatters_cheap_work(analysis: Analysis) -> bool:
+    """Whether vectors would save less than it costs to store their lanes one by one."""
+    stores = (each for each in analysis.accesses if each.opcode == "store")
+    scatters = any(abs(analysis.step(each.operands[0]) or 0) > each.size for each in stores)
+    return scatters and not any(map(_is_slow, analysis.work()))
+
+
 class Size(NamedTuple):
     lanes: int
     groups: int
@@ -37,7 +52,7 @@ def size_for(analysis: Analysis) -> Size:
     """Raises Unsuitable if batches would not pay."""
     accesses, work = analysis.accesses, analysis.work()
     cost = sum(each.opcode not in ("sext", "trunc", "icmp", "and", "xor") for each in work)
-    slow = [each for each in work if each.name in _SLOW]
+    slow = list(filter(_is_slow, work))
     is_dense, has_gaps = True, False
     for each in accesses:
         require(each.kind[0] in "if" and ir.width_of(each.kind) in (8, 16, 32, 64))
@@ -47,7 +62,7 @@ def size_for(analysis: Analysis) -> Size:
             is_dense &= ir.is_interleaved(step, each.size)
             has_gaps |= step > each.size
             cost += 8
-    require(slow or is_dense)  # gathering lanes one by one costs more than cheap operations save
+    require(slow or is_dense or not (analysis.ends_early or scatters_cheap_work(analysis)))
     kinds = [each.kind for each in accesses] + [total.kind for total in analysis.totals]
     kinds += [each.kind for each in slow or work if each.kind[0] == "f"]
     lanes = _REGISTER_BITS // min(max(map(ir.width_of, kinds), default=64), 64)
@@ -69,7 +84,8 @@ class Batch:
 
     A total of floats may have vectors beside it, whose lanes have yet to be added to it. Under fast
     math there is one, in which each lane keeps a sum of its own. Otherwise floats are added in
-    order, but `delay` groups late, so that the processor is not kept waiting for them.
+    order, but `delay` groups late, so that the processor is not kept waiting for them. A few such
+    totals lie side by side in a vector, `sums`, where one addition serves them all.
     """
 
     def __init__(self, prelude: Prelude, size: Size, code: ir.Appender) -> None:
@@ -87,6 +103,18 @@ class Batch:
             kinds = [f"{total.kind}x{size.lanes}"] * (1 if self.reorders else size.delay)
             self.waiting[total] = vectors = list(map(ir.Variable, kinds))
             code.block.parameters += vectors
+        carried = chain(*self.waiting.values())
+        self.at_first: list[ir.Atom] = [ir.Literal(each.kind, -0.0) for each in carried]
+        self.sums: list[ir.Atom] = []  # one vector or none
+        kinds = [total.kind for total in self.waiting]
+        if not self.reorders and 2 <= len(kinds) <= 4 and len(set(kinds)) == 1:
+            kind = f"{kinds[0]}x{size.lanes}"
+            code.block.parameters.append(ir.Variable(kind))
+            self.sums.append(code.block.parameters[-1])
+            self.at_first.append(ir.Literal(kind, 0.0))
+            for lane, total in enumerate(self.waiting):
+                start = prelude.code.emit("splat", kind, prelude.first(total))
+                self.at_first[-1] = _in_lane(prelude.code, lane, start, self.at_first[-1])
 
     def write(self, state: State, done: ir.Atom, resume: Resume) -> tuple[State, State]:
         """Gives what the next batch is to be given, and the state if there is none.
@@ -113,13 +141,33 @@ class Batch:
             address = self.prelude.first(store.operands[0])
             before = code.load(cell.kind, address, 0, store.access)
             code.store(self._total(before, store.operands[1]), address, 0, store.access)
+        if not self.reorders:
+            self._add_in_order(values)
         after = [self._next(parameter, value) for parameter, value in values.items()]
-        return [*after, *chain(*self.waiting.values())], self._whole(after)
+        return [*after, *chain(*self.waiting.values()), *self.sums], self._whole(after)
 
     def _whole(self, state: State) -> State:
         """The state with what is waiting added in. LLVM moves that to the loop's ways out."""
-        pairs = zip(self.analysis.path.results, state, strict=True)
-        return [reduce(self._with_lanes, self.waiting.get(p, ()), value) for p, value in pairs]
+        values = dict(zip(self.analysis.path.results, state, strict=True))
+        for lane, total in enumerate(self.waiting if self.sums else ()):
+            alone = _in_lane(self.code, lane, self.sums[0], ir.Literal(self.sums[0].kind, -0.0))
+            values[total] = self._with_lanes(ir.Literal(total.kind, -0.0), alone)
+        return [reduce(self._with_lanes, self.waiting.get(p, ()), v) for p, v in values.items()]
+
+    def _add_in_order(self, values: dict[ir.Atom, ir.Atom]) -> None:
+        """Adds to each total of floats the terms whose turn has come."""
+        for group in self.groups:
+            due = {}
+            for total, rest in self.waiting.items():
+                due[total], *self.waiting[total] = (
+                    *rest,
+                    group.of(self.analysis.path.results[total]),
+                )
+            if self.sums:
+                vectors = [*due.values(), *due.values()][: 2 if len(due) == 2 else 4]
+                self.sums = [self.code.emit("reduce_each", self.sums[0].kind, *self.sums, *vectors)]
+            else:
+                values |= {total: self._with_lanes(values[total], due[total]) for total in due}
 
     def _next(self, parameter: ir.Atom, value: ir.Atom) -> ir.Atom:
         analysis, code, groups = self.analysis, self.code, self.groups
@@ -127,14 +175,10 @@ class Batch:
         if (step := analysis.step(parameter)) is not None:
             return code.binary("add", value, step * self.prelude.at_once) if step else value
         if parameter in self.waiting:
-            terms = [group.of(result) for group in groups]
             if self.reorders:
-                terms += self.waiting[parameter]
+                terms = [*(group.of(result) for group in groups), *self.waiting[parameter]]
                 self.waiting[parameter] = [code.combine("fadd", terms, self.flags)]
-                return value
-            queue = [*self.waiting[parameter], *terms]
-            self.waiting[parameter] = queue[len(terms) :]
-            return reduce(self._with_lanes, queue[: len(terms)], value)
+            return value
         if result not in analysis.extremes:
             return self._total(value, result)
         detail = analysis.definitions[result].name, None
@@ -150,6 +194,11 @@ class Batch:
     def _with_lanes(self, value: ir.Atom, vector: ir.Atom) -> ir.Atom:
         detail = ("add", None) if value.kind[0] == "i" else ("fadd", self.flags)
         return self.code.emit("reduce", value.kind, value, vector, detail=detail)
+
+
+def _in_lane(code: ir.Appender, lane: int, vector: ir.Atom, elsewhere: ir.Atom) -> ir.Atom:
+    numbers = code.emit("lanes", ir.with_element(vector.kind, "i32"))
+    return code.select(code.compare("eq", numbers, lane), vector, elsewhere)
 
 
 def _require_separate_totals(analysis: Analysis) -> None:

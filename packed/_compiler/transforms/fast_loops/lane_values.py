@@ -74,7 +74,9 @@ class Vectors:
         self.counting: set[ir.Atom] = set(self.analysis.steps)  # what is computed from a counter
         self.squeezed, self.checked = self._find_narrowed(32), self._find_narrowed(64)
         casts = (each for each in self.analysis.path.operations if each.opcode == "fptosi")
-        self.small_floats = {each.operands[0] for each in casts if each.result in self.squeezed}
+        small = {each.operands[0] for each in casts if each.result in self.squeezed}
+        sizes = (each for each in self.analysis.path.operations if each.name == "fabs")
+        self.small_floats = {each.result for each in sizes if each.operands[0] in small}
         for each, total in self.analysis.totals.items():
             if each is total.parameter:  # whose lanes hold what each pass adds to it
                 is_float = each.kind[0] == "f"

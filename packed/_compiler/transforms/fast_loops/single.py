@@ -15,6 +15,7 @@ _UNROLLED = 4
 
 def passes_for(analysis: Analysis) -> int:
     """How many to make at once. Raises Unsuitable if a fast loop would not pay."""
+    require(not analysis.ends_early)
     if not analysis.remaining:
         require(analysis.saved_tests())
         return 1
@@ -24,11 +25,17 @@ def passes_for(analysis: Analysis) -> int:
     return _UNROLLED if work <= _SHORT else 1
 
 
+def hidden(code: ir.Appender, value: ir.Atom) -> ir.Atom:
+    """The same value. If it is a float, LLVM cannot see where it came from."""
+    return code.math("arithmetic.fence", value) if value.kind[0] == "f" else value
+
+
 def write_passes(prelude: Prelude, code: ir.Appender, state: State, resume: Resume) -> State:
     """Gives the next state."""
     analysis, path = prelude.analysis, prelude.analysis.path
     invariants = filter(analysis.is_invariant, path.own.definitions)
-    names = {each: prelude.first(each) for each in invariants}
+    # LLVM would turn `v + -9.81 * dt` into a subtraction, which has no place in a vector of sums.
+    names = {each: hidden(prelude.code, prelude.first(each)) for each in invariants}
     names |= {atom: ir.Literal("i1", truth) for atom, truth in analysis.settled}
     ir.rename_uses(path.own.blocks, names)
     path.simplify()

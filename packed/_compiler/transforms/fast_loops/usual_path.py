@@ -11,6 +11,7 @@ _LARGEST_LOOP = 400  # operations as it comes, with its unlikely parts
 _LARGEST_PATH = 160  # and once simplified
 _LONGEST_HANDLER = 32  # blocks
 _PLAIN = ir.VALUES | ir.TERMINATORS | {"load", "store", "check", "poll", "borrow"}
+_ORDERINGS = ("olt", "ole", "ogt", "oge", "slt", "sle", "sgt", "sge")
 _HARMLESS = ir.Effect.NONE, ir.Effect.READS
 
 State = Sequence[ir.Atom]  # the values of a header's parameters
@@ -92,6 +93,40 @@ class Path:
         converted = {each.operands[0] for each in self.operations if each.opcode == "sitofp"}
         if self._pin(lambda parameter, value: value == 0 and parameter in converted):
             self._pin(lambda parameter, value: parameter.kind == "i32")
+
+    def assume_no_new_extreme(self) -> bool:
+        """Checks that `if x < least: least = x` changes nothing. Tells whether it has such a test.
+
+        Of n values in no order, only about log n pass it.
+        """
+        has_any = False
+        for block in self.own.blocks:
+            code = ir.Emitter(block)
+            for each in block.take_operations():
+                if (way := self._way_to_keep(block, each)) is not None:
+                    code.do("check", code.binary("xor", each.operands[0], way))
+                    has_any = True
+                code.add(each)
+        if has_any:
+            self.simplify()
+        return has_any
+
+    def _way_to_keep(self, block: ir.Block, choice: ir.Operation) -> int | None:
+        """Which way a `select` or a `branch` leaves as it was a parameter that it has compared."""
+        if choice.opcode not in ("select", "branch"):
+            return None
+        test = self.own.definitions.get(choice.operands[0])
+        if test is None or test.detail not in _ORDERINGS:
+            return None
+        ways = [dict[ir.Atom, ir.Atom](edge.bindings()) for edge in block.edges]
+        if choice.results:
+            ways = [{choice.result: each} for each in choice.operands[1:]]
+        for kept in filter(self.results.__contains__, test.operands):
+            for index, way in enumerate(ways):
+                # LLVM vectorises an extreme of integers, unless something is noted with it.
+                if way.get(self.results[kept]) is kept and (kept.kind[0] == "f" or len(way) > 1):
+                    return index
+        return None
 
     def _pin(self, suits: Callable[[ir.Atom, int], bool]) -> bool:
         """Takes as constant each suitable parameter that can only ever be given one constant."""

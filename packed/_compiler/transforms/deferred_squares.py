@@ -23,6 +23,9 @@ def defer_squares(function: ir.Function) -> None:
     if not any(each.opcode == "square" for each in function.operations()):
         return
     flow, chosen, taken = ir.Flow(function), list[_Plan](), set[ir.Operation]()
+    for each in (each for each in function.operations() if each.opcode == "square"):
+        if (base := flow.definitions.get(each.operands[0])) and base.opcode == "fpext":
+            _make_product(each)  # which is exact for an f32
     for block in flow.blocks:
         for test in (o for o in block.operations if o.opcode == "fcmp" and not _tests_sign(o)):
             left, right = (_steps_to_side(each, flow) for each in test.operands)
@@ -37,6 +40,23 @@ def defer_squares(function: ir.Function) -> None:
         plan.copy_into_arm()
     for plan in reversed(chosen):
         plan.approximate()
+    _join_sums(ir.Flow(function) if chosen else flow)
+
+
+def _make_product(square: ir.Operation) -> None:
+    square.opcode, square.operands = "fmul", square.operands * 2
+
+
+def _join_sums(flow: ir.Flow) -> None:
+    """Makes one `square` of a sum of them, which calls `pow` about half as often."""
+    for block in flow.blocks:
+        squares: dict[ir.Atom, ir.Operation] = {}  # that have one use
+        for each in block.operations:
+            match each.opcode, each.detail, *map(squares.get, each.operands):
+                case "fadd", None, ir.Operation(_, _, firsts), ir.Operation(_, _, (last,)):
+                    each.opcode, each.operands = "square", (*firsts, last)
+            if each.opcode == "square" and len(flow.users[each.result]) == 1:
+                squares[each.result] = each
 
 
 def _tests_sign(user: ir.Operation | ir.Edge) -> bool:
@@ -115,7 +135,7 @@ class _Plan:
         exact.jump(after, exact.compare(predicate, *ir.renamed(test.operands, names)))
         for each in self.steps:
             if each.opcode == "square":
-                each.opcode, each.operands = "fmul", each.operands * 2
+                _make_product(each)
         gap = code.math("fabs", code.binary("fsub", *test.operands))
         size = next(each for each in test.operands if each in names)
         margin = code.math("fmuladd", code.binary("fmul", size, _UP), _DOWN, _FLOOR)

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import packed
-from packed import PackedObject, Pile, f64
+from packed import Array, PackedObject, Pile, f32, f64
 
 pytestmark = pytest.mark.compiled
 
@@ -38,6 +38,44 @@ def test_a_batch_stores_the_powers(bases):
     points = Pile[Point](Point(x, 0, 0) for x in [math.nan, *bases])
     packed.jit(store_squares)(points)
     assert [p.result.hex() for p in points] == [(p.x**2).hex() for p in points]
+
+
+def store_sums(points):
+    for p in points:
+        p.result = p.x**2 + p.y**2 + (p.x / 2) ** 2
+
+
+def list_sums(points):
+    found = []
+    for p in points:
+        across, down = p.x**2, p.y**2
+        found += [p.y**2 + (-p.x) ** 2, across + down, down]
+    return found
+
+
+def test_a_sum_of_squares_is_that_of_the_powers(bases):
+    draw = random.Random(7)
+    rivals = (draw.choice([x, 0.0, x * draw.random(), draw.choice(bases)]) for x in bases * 8)
+    ours = Pile[Point](Point(x, y, 0) for x, y in zip(bases * 8, rivals, strict=True))
+    ours[50].y, theirs = math.nan, ours.copy()
+    theirs[50].y = math.nan
+    packed.jit(store_sums)(ours)
+    store_sums(theirs)
+    assert repr(list(ours)) == repr(list(theirs))
+    assert repr(packed.jit(list_sums)(ours)) == repr(list_sums(ours))
+
+
+def test_the_square_of_an_f32_never_calls_the_library():
+    def squares(numbers, out):
+        for i, each in enumerate(numbers):
+            out[i] = each**2
+
+    draw, compiled = random.Random(1), packed.jit(squares)
+    numbers = Array[f32](draw.uniform(-2, 2) * 2.0 ** draw.randrange(-150, 127) for _ in range(999))
+    numbers.extend([0.0, -0.0, math.inf, 2.0**-149, 2.0**127])
+    compiled(numbers, out := Array[f64].zeros(len(numbers)))
+    assert list(out) == [each**2 for each in numbers]
+    assert "@pow" not in compiled.inspect_llvm(compiled.signatures[0])
 
 
 def test_a_square_that_overflows_raises():

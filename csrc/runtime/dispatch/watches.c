@@ -284,7 +284,7 @@ int retest_watches(Watch *watches, Py_ssize_t count, PyObject *function, PyObjec
     if (failed != NULL) {
         PyErr_Format(PyExc_RuntimeError,
                      "%s%U was replaced during a call of %U, whose compiled code went on with the "
-                     "old one: replace it between calls, or by its own name in a function",
+                     "old one: replace it before or after the call",
                      failed->source == CELL ? "a closure's variable" : "", failed->name,
                      ((PyFunctionObject *)function)->func_qualname);
     }

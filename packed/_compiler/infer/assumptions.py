@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 
 from packed._compiler.infer.stores import Stores, is_library_file
@@ -46,6 +46,11 @@ class Assumptions:
     def start_again(self) -> None:
         self.relied_on.clear()
         self.watches.clear()
+
+    def finish(self) -> None:
+        """A change that only races with a call may as well have come after it."""
+        if self.holds("no Python"):
+            self.watches = {key: replace(it, must_last=False) for key, it in self.watches.items()}
 
     def watch(
         self, source: Source, owner: object, name: str, expected: object, **how: bool

@@ -274,6 +274,8 @@ class Caller(Context):
         given = (t for each in (*arguments, *keywords.values()) for t in each.type.walk())
         calls_back = any(map(_is_users_function, given))
         is_foreign = not is_fast and (calls_back or _is_foreign(function.type))
+        if is_foreign:
+            self.assumptions.refute("no Python")
         if is_foreign and not (was_wrong or self.is_raising):
             self.assumptions.refute("no foreign calls")
         if self.has_guessed_wrong:

@@ -55,7 +55,7 @@ def assumed(
     vague_stores = (None, key), (place, None), (None, None)  # None is any owner or any name
     claims = ("no foreign calls",), *(("not stored", *store) for store in vague_stores)
     is_assigned, is_constant = c.is_assigned(source, owner, name, is_data), _is_constant(value)
-    # A look-up needs the GIL. A call that only races with the store may as well have come first.
+    # A look-up needs the GIL, and is not worth it for a store that can only race with the call.
     is_racing = is_assigned and c.options.nogil and holds("no Python")
     if (is_assigned and not is_racing) or (is_data and not all(starmap(holds, claims))):
         if not is_constant:
@@ -63,8 +63,7 @@ def assumed(
         c.assumptions.watch(source, owner, key, value, is_weak=True)  # so only this very object
         return _guessed(c, owner, key, partial(_if_same, c, value), read)
     # A library may well replace a function of its own with an equivalent.
-    is_lazy = not is_data and isinstance(owner, dict) and is_library_module(owner)
-    must_last = not (is_racing or is_lazy)
+    must_last = is_data or not (isinstance(owner, dict) and is_library_module(owner))
     c.assumptions.watch(source, owner, key, value, is_weak=not is_constant, must_last=must_last)
     return constant(value) if is_constant else c.unwatched(value, ty.type_of(value))
 

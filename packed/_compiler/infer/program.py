@@ -315,4 +315,5 @@ def infer(
         program = Program(assumptions, package, findings if with_findings else None)
         entry = Inference(program, None).entry_for(function, types, classes, options)
         if assumptions.were_sound():
+            assumptions.finish()
             return entry, types, findings

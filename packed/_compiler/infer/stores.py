@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
@@ -117,6 +118,7 @@ def _assigns(code: CodeType, source: Source, name: str) -> bool:
 def _code_in(namespace: Namespace) -> Iterator[CodeType]:
     """It looks only at the types of the values, and so runs none of their code."""
     found, module = list(namespace.values()), namespace.get("__name__")
+    found += map(signal.getsignal, signal.valid_signals())  # which may have no name
     seen: set[int] = set()
     for each in found:
         if id(each) in seen:

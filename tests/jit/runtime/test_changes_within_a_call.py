@@ -351,9 +351,34 @@ STOPPED = """
         work(0)
         soon(stop)
         print(work(1))
+
+    going = True
+    wait = packed.jit(lambda n: any(not going for _ in range(n << 60)))
+    signal.signal(ALARM, lambda *_: globals().update(going=False))
+    wait(0)
+    soon(signal.getsignal(ALARM))
+    print(wait(1))
 """
 
 
 def test_a_signal_handler_can_end_a_loop(run_script):
     finished = run_script(SOON + STOPPED)
-    assert finished.stdout.split() == ["True", "True"], finished.stderr
+    assert finished.stdout.split() == ["True"] * 3, finished.stderr
+
+
+def test_a_store_that_only_races_with_a_nogil_call_neither_stops_it_nor_holds_the_gil():
+    module = module_of(
+        "RATE = LIMIT = 2\n"
+        "def configure():\n global RATE\n RATE = 3\n"
+        "def work(flags):\n flags[0] = 1\n while flags[1] < LIMIT: pass\n return RATE"
+    )
+    flags, results = packed.Array[packed.i64].zeros(2), []
+    work = packed.jit(nogil=True)(module.work)
+    thread = threading.Thread(target=lambda: results.append(work(flags)), daemon=True)
+    thread.start()
+    while thread.is_alive() and not flags[0]:
+        thread.join(0.001)
+    module.configure()
+    module.LIMIT = flags[1] = 3
+    thread.join()
+    assert results in ([2], [3]) and work(flags) == 3

@@ -289,8 +289,8 @@ static PyObject *raise_object(PyObject *module, PyObject *error)
 }
 
 #define ARITHMETIC(name)                                                                           \
-    ROUTINE(PyNumber_##name, "ref ref -> ref", ANYTHING),                                          \
-        ROUTINE(PyNumber_InPlace##name, "ref ref -> ref", ANYTHING)
+    ROUTINE(PyNumber_##name, "ref ref -> ref", ANYTHING | PROTOCOL),                               \
+        ROUTINE(PyNumber_InPlace##name, "ref ref -> ref", ANYTHING | PROTOCOL)
 
 int export_objects(PyObject *runtime)
 {
@@ -306,11 +306,11 @@ int export_objects(PyObject *runtime)
         ROUTINE(append_to_list, "ref ref -> i32", LOOKS | WRITES | FAILS),
         ROUTINE(list_item, "ref i64 -> ref", LOOKS | FAILS),
         ROUTINE(is_method, "ref ref ref -> i32", LOOKS),
-        ROUTINE(is_true, "ref -> i32", ANYTHING),
-        ROUTINE(length_of, "ref -> i64", ANYTHING),
+        ROUTINE(is_true, "ref -> i32", ANYTHING | PROTOCOL),
+        ROUTINE(length_of, "ref -> i64", ANYTHING | PROTOCOL),
         /* NULL if the iterator is exhausted or has raised, which has_raised tells apart. */
-        ROUTINE(next_item, "ref -> ref", ANYTHING & ~FAILS),
-        ROUTINE(next_or_stop, "ref -> ref", ANYTHING),
+        ROUTINE(next_item, "ref -> ref", (ANYTHING & ~FAILS) | PROTOCOL),
+        ROUTINE(next_or_stop, "ref -> ref", ANYTHING | PROTOCOL),
         ROUTINE(has_raised, "-> i32", LOOKS | FAILS),
         ROUTINE(look_up_name, "ref ref i64 -> ptr", READS),
         ROUTINE(load_global, "ref ref ref ref -> ref", LOOKS | FAILS),
@@ -322,20 +322,20 @@ int export_objects(PyObject *runtime)
         ROUTINE(dict_item, "ref ref ref -> ref", ANYTHING),
         ROUTINE(dict_subscript, "ref ref -> ref", ANYTHING),
         ROUTINE(has_own_attribute, "ref ref -> i32", LOOKS | FAILS),
-        ROUTINE(call_c_method, "ref ref ref ref ref -> ref", ANYTHING),
+        ROUTINE(call_c_method, "ref ref ref ref ref -> ref", ANYTHING | CALLS),
         ROUTINE(PyDict_SetItem, "ref ref ref -> i32", ANYTHING),
         ROUTINE(PyDict_Update, "ref ref -> i32", ANYTHING),
-        ROUTINE(PyObject_GetIter, "ref -> ref", ANYTHING),
-        ROUTINE(PyObject_Call, "ref ref ref -> ref", ANYTHING),
+        ROUTINE(PyObject_GetIter, "ref -> ref", ANYTHING | PROTOCOL),
+        ROUTINE(PyObject_Call, "ref ref ref -> ref", ANYTHING | CALLS),
         ROUTINE(is_exception, "ref -> i32", LOOKS),
-        ROUTINE(PyObject_GetAttr, "ref ref -> ref", ANYTHING),
-        ROUTINE(PyObject_SetAttr, "ref ref ref -> i32", ANYTHING),
-        ROUTINE(PyObject_GetItem, "ref ref -> ref", ANYTHING),
-        ROUTINE(PyObject_SetItem, "ref ref ref -> i32", ANYTHING),
-        ROUTINE(PyObject_DelItem, "ref ref -> i32", ANYTHING),
+        ROUTINE(PyObject_GetAttr, "ref ref -> ref", ANYTHING | PROTOCOL),
+        ROUTINE(PyObject_SetAttr, "ref ref ref -> i32", ANYTHING | PROTOCOL),
+        ROUTINE(PyObject_GetItem, "ref ref -> ref", ANYTHING | PROTOCOL),
+        ROUTINE(PyObject_SetItem, "ref ref ref -> i32", ANYTHING | PROTOCOL),
+        ROUTINE(PyObject_DelItem, "ref ref -> i32", ANYTHING | PROTOCOL),
         ROUTINE(PySet_Add, "ref ref -> i32", ANYTHING),
-        ROUTINE(PyObject_RichCompare, "ref ref i32 -> ref", ANYTHING),
-        ROUTINE(PySequence_Contains, "ref ref -> i32", ANYTHING),
+        ROUTINE(PyObject_RichCompare, "ref ref i32 -> ref", ANYTHING | PROTOCOL),
+        ROUTINE(PySequence_Contains, "ref ref -> i32", ANYTHING | PROTOCOL),
         ROUTINE(PyErr_GivenExceptionMatches, "ref ref -> i32", LOOKS),
         ARITHMETIC(Add),
         ARITHMETIC(Subtract),

@@ -5,7 +5,7 @@
 
 #include "python/values.h"
 
-/* What a routine may do. The first six are the bits of `Effect` in ir/effects.py. */
+/* What a routine may do. These are the bits of `Effect` and `Trait` in ir/effects.py. */
 enum {
     READS = 1 << 0,
     WRITES = 1 << 1,
@@ -13,7 +13,9 @@ enum {
     RUNS_PYTHON = 1 << 3,
     NEEDS_GIL = 1 << 4,
     FAILS = 1 << 5,
-    BOXES = 1 << 6, /* it makes an immutable object, which can serve for equal arguments */
+    BOXES = 1 << 6,    /* it makes an immutable object, which can serve for equal arguments */
+    CALLS = 1 << 7,    /* it calls an object */
+    PROTOCOL = 1 << 8, /* it calls a special method of its first or second operand */
 
     PURE = 0,
     LOOKS = READS | NEEDS_GIL,

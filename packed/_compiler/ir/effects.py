@@ -34,6 +34,12 @@ class Effect(Flag):
     ANY = READS | WRITES | RESHAPES | RUNS_PYTHON | NEEDS_GIL | FAILS
 
 
+class Trait(Flag):
+    """What else the row of a routine says, in the next bits. runtime.h explains each."""
+
+    NONE, BOXES, CALLS, PROTOCOL = 0, 1 << 6, 1 << 7, 1 << 8
+
+
 @dataclass(frozen=True, slots=True)
 class Routine:
     """A C function, by its name in `_core.runtime`.
@@ -46,7 +52,11 @@ class Routine:
     result: Kind | None
     parameters: tuple[Kind, ...]
     effects: Effect
-    is_boxing: bool = False  # it makes an immutable object, which can serve for equal arguments
+    traits: Trait = Trait.NONE
+
+    @property
+    def is_boxing(self) -> bool:
+        return Trait.BOXES in self.traits
 
     @classmethod
     @cache
@@ -55,8 +65,8 @@ class Routine:
         signature, bits = _core.runtime["routines"][name]
         parameters, result = signature.split("->")
         effects = Effect(bits & Effect.ANY.value) if effects is None else effects
-        is_boxing = bits > Effect.ANY.value  # BOXES is the one bit above them
-        return cls(name, result.strip() or None, tuple(parameters.split()), effects, is_boxing)
+        traits = Trait(bits & ~Effect.ANY.value)
+        return cls(name, result.strip() or None, tuple(parameters.split()), effects, traits)
 
 
 @dataclass(frozen=True, slots=True)

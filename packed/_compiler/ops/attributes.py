@@ -77,9 +77,9 @@ def check_initialised(c: Context, result: Value) -> None:
 
 def bind(c: Context, cls: type, name: str, found: object, instance: Value | None) -> Value | None:
     """What `found`, an attribute of the class, gives when read from an instance or the class."""
-    if isinstance(found, staticmethod):
+    if type(found) is staticmethod:  # a subclass may have its own `__get__`
         return constant(found.__func__)
-    if isinstance(found, classmethod) and isinstance(found.__func__, FunctionType | Dispatcher):
+    if type(found) is classmethod and isinstance(found.__func__, FunctionType | Dispatcher):
         owner = constant(cls) if instance is None else c.apply(type, instance)
         return ty.Method.of([constant(found.__func__), owner])
     if isinstance(found, FunctionType | Dispatcher | MethodDescriptorType | WrapperDescriptorType):

@@ -315,3 +315,15 @@ def test_super_raises_as_python_does_once_its_instance_is_deleted():
 
     assert agree(lambda: Orphan().directly()) is RuntimeError
     assert agree(lambda: Orphan().from_within()) is RuntimeError
+
+
+def test_a_subclass_of_classmethod_may_bind_in_its_own_way():
+    class ClassProperty(classmethod):
+        def __get__(self, instance, owner):
+            return self.__func__(owner)
+
+    class Shape:
+        __slots__ = ()
+        sides = ClassProperty(lambda cls: 3)
+
+    assert agree(lambda: (Shape.sides, Shape().sides)) == (3, 3)

@@ -14,17 +14,6 @@ from packed._compiler import ir
 from packed._compiler.transforms.threads.gil import Survey, calling, is_arithmetic
 from packed._platform import HAS_GIL
 
-# How the names of the routines start that call a special method of their first or second operand.
-_PROTOCOLS = (
-    "PyObject_",
-    "PyNumber_",
-    "PySequence_",
-    "next_item",
-    "next_or",
-    "is_true",
-    "length_of",
-)
-
 
 def insert_pins(entry: ir.Function) -> None:
     bodies = [function.blocks() for function in ir.reachable_functions(entry)]
@@ -89,9 +78,10 @@ def _hold_arrays(entry: ir.Function, bodies: list[list[ir.Block]], blocks: list[
 
 def _dropping(operation: ir.Operation) -> list[ir.Operation]:
     """What drops the holds before it, if it may call Python."""
-    if operation.name in ("invoke", "call_c_method", "PyObject_Call"):
+    traits = getattr(operation.detail, "traits", ir.Trait.NONE)
+    if operation.opcode == "invoke" or ir.Trait.CALLS in traits:
         return [] if is_arithmetic(operation) else [calling("drop_arrays")]
-    if operation.name.startswith(_PROTOCOLS) and operation.runs_python:
+    if ir.Trait.PROTOCOL in traits and operation.runs_python:
         return [calling("drop_arrays_for", each) for each in operation.operands[:2]]
     return []
 

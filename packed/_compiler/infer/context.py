@@ -356,10 +356,12 @@ class Context(IntBuilder, ABC):
         return self.coerce(value, lattice.join(value.type, ANY)) if value.type.is_linear else value
 
     def need_identity(self, value: Value) -> None:
-        """Has records of the value's class made as objects from the start, so that `is` holds."""
-        for member in value.type.members:
-            if isinstance(member, lattice.Composite) and _core.class_info(member.cls):
-                self.assumptions.refute("anonymous", member.cls)
+        """Has records and views of its class made as objects from the start, so that `is` holds."""
+        for each in value.type.members:
+            is_view = isinstance(each, lattice.Derived) and each.reboxed() != each
+            is_record = isinstance(each, lattice.Composite) and _core.class_info(each.cls)
+            if is_record or (is_view and not each.is_linear):
+                self.assumptions.refute("anonymous", each.cls or type(each))
 
     def stop(self) -> Unreachable:
         """Ends a block that is never reached. The caller raises what this returns."""

@@ -114,8 +114,8 @@ class Statements(Caller):
         """The value as an object, if the program tells the objects of its class apart."""
 
         def is_told_apart(member: ty.Type) -> bool:
-            is_virtual = isinstance(member, ty.Composite) and member.cls is not None
-            return is_virtual and not self.assumptions.holds("anonymous", member.cls)
+            is_virtual, sort = isinstance(member, ty.Composite), member.cls or type(member)
+            return is_virtual and not self.assumptions.holds("anonymous", sort)
 
         def made(member: Value) -> Value:
             if not is_told_apart(member.type):

@@ -64,7 +64,7 @@ def is_same(c: Context, left: Value, right: Value) -> Value:
         return sorted_out(c, left, is_certain, lambda member: c.apply(operator.is_, member, right))
     if (verdict := _is_certainly(left.type, right.type)) is not None:
         return boolean(verdict)
-    if isinstance(left.type, ty.Float) and isinstance(right.type, ty.Float):
+    if all(isinstance(each.type, ty.Float | ty.Single) for each in (left, right)):
         bits = (c.emit("bitcast", "i64", c.as_float(each).atom) for each in (left, right))
         return boolean(c.compare("eq", *bits))  # so a NaN is itself, and 0.0 is not -0.0
     if left.type.family == right.type.family and isinstance(left.type, ty.Number):
@@ -80,6 +80,7 @@ def _is_literal(given: ty.Type) -> bool:
 
 
 rule(operator.is_not, ty.Type, ty.Type)(lambda c, left, right: negation(c, is_same(c, left, right)))
+rule(id, ty.Composite)(Context.need_identity)
 rule(bool, ty.Type)(lambda c, value: c.apply(operator.truth, value))
 rule(operator.truth, ty.Closure | ty.Method)(lambda c, value: boolean(True))
 rule(operator.truth, _is_literal)(lambda c, value: boolean(bool(value.known)))

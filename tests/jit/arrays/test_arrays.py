@@ -251,6 +251,14 @@ def test_an_array_that_a_callee_changes_is_not_misread(change):
         read_after(np.ones(4))
 
 
+def test_an_array_that_loses_a_dimension_is_refused_when_numpy_indexes_it():
+    def flatten(a):
+        a.shape = (4,)
+        return a[1]
+
+    assert outcome(packed.jit(flatten), np.ones((2, 2))) is BufferError
+
+
 @pytest.mark.parametrize("size", [2, 100_000])
 def test_a_view_of_an_array_that_is_resized_raises(size):
     @packed.jit

@@ -388,3 +388,33 @@ def test_views_that_leave_a_list_field_keep_to_their_own_field_and_record(holder
         del views
         gc.collect()
         assert list(map(sys.getrefcount, shapes)) == counts
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda ring, numbers: numbers[:2],
+        lambda ring, numbers: ring.points,
+        lambda ring, numbers: ring.points[1:],
+    ],
+)
+def test_a_view_is_itself_wherever_it_has_been(make):
+    def swap(ring, numbers):
+        first, second = now, later = make(ring, numbers), make(ring, numbers)
+        for _ in numbers:
+            now, later = later, now
+        return now is first, now is second, [first][0] is first, id(first) in {id(later)}
+
+    assert agree(swap, Ring(), Array[i32]([1, 2, 3])) == (False, True, True, True)
+
+
+def test_a_slice_that_is_given_twice_is_one_object_and_stays_fast():
+    @packed.jit(strict=True)
+    def add(target, source):
+        for index in range(len(target)):
+            target[index] += 0 if target is source else source[index]
+
+    numbers = Array[i32]([1, 2, 3])
+    add(rest := numbers[1:], rest)
+    add(numbers[:1], numbers[:1])
+    assert numbers == [2, 2, 3]

@@ -62,3 +62,10 @@ def test_a_parallel_loop():
         return inside
 
     assert packed.jit(parallel=True)(count_inside)(1000) == count_inside(1000) > 0
+
+
+def test_a_complex_is_itself():
+    same = packed.jit(lambda a, b: (a is b, a is not b))
+    for number in 1j, complex("nan"):
+        assert same(number, number) == (True, False)
+    assert same(1j, 2j) == (False, True)

@@ -1,6 +1,7 @@
 """Enums are enums in compiled code, and still equal their integers."""
 
 import enum
+import math
 from typing import Annotated
 
 import numpy as np
@@ -230,3 +231,26 @@ def test_a_value_that_is_none_is_still_none_beside_other_types():
 
     compiled = packed.jit(describe)
     assert [compiled(each, True) for each in Filter] == [(True, None), (False, "name")]
+
+
+def test_an_enum_that_rounds_in_its_own_way_is_left_to_python():
+    class Odd(enum.IntEnum):
+        ONE = 1
+
+        def __floor__(self):
+            return 0
+
+    assert packed.jit(lambda member: math.floor(member))(Odd.ONE) == 0
+
+
+def test_a_strict_field_takes_the_int_of_a_field_that_has_no_member_but_no_float32():
+    class Row(PackedObject):
+        side: Annotated[Side, u8] = 9
+        whole: packed.Strict[int] = 0
+        real: packed.Strict[float] = 0.0
+
+    def copy(row, single):
+        row.whole = row.side
+        row.real = single
+
+    assert agree(copy, Row(), np.float32(1)) is TypeError

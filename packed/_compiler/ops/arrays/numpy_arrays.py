@@ -125,7 +125,7 @@ class ArrayObject(Array):
         return Layout(data, shape, strides, c.nonzero(flag)), is_as_dense
 
 
-def _changed() -> NoReturn:
+def _changed(*found: object) -> NoReturn:
     raise BufferError(
         "a NumPy array was given another dtype or number of dimensions while compiled code was "
         "using it: call view() or reshape(), which make a new array"
@@ -241,7 +241,8 @@ def view_of(c: Context, source: Value, form: Array, within: Layout) -> Value:
 def made_by_numpy(c: Context, form: Array, function: object, *arguments: Value | str) -> Value:
     """The array that a call gives. A subclass of someone else's may have made anything."""
     made = c.interpret(function, *arguments).atom
-    return c.expect(made, form.reboxed()) if form.is_standard else c.guess(made, form.reboxed())
+    expected = form.reboxed()
+    return c.expect(made, expected, _changed) if form.is_standard else c.guess(made, expected)
 
 
 def stand_in(c: Context, array: Value) -> Value:

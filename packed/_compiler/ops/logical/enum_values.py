@@ -32,6 +32,7 @@ _SPECIAL_METHODS = (
     *(f"__{side}{name}__" for name in _OPERATORS for side in ("", "r", "i")),
     *(f"__{name}__" for name in ("lt", "le", "gt", "ge", "eq", "ne", "bool", "contains")),
     *(f"__{name}__" for name in ("neg", "pos", "abs", "invert", "int", "float", "index", "round")),
+    *(f"__{name}__" for name in ("floor", "ceil", "trunc", "complex")),
 )
 
 

@@ -153,6 +153,13 @@ def compare(function: object, c: Context, left: Value, right: Value) -> Value:
     return boolean(is_equal if function is operator.eq else c.negated(is_equal))
 
 
+@rule.for_each([operator.is_, operator.is_not], Complex, Complex, first=True)
+def is_same(function: object, c: Context, *pair: Value) -> Value:
+    bits = ([c.emit("bitcast", "i64", part) for part in each.atoms] for each in pair)
+    is_equal = c.all_of(*map(partial(c.compare, "eq"), *bits))
+    return boolean(is_equal if function is operator.is_ else c.negated(is_equal))
+
+
 rule(operator.truth, Complex)(lambda c, z: c.apply(operator.ne, z, _ZERO))
 rule(operator.neg, Complex)(lambda c, z: Value(COMPLEX, *(negative(c, each) for each in z.atoms)))
 rule(complex.conjugate, Complex)(lambda c, z: Value(COMPLEX, z.atoms[0], negative(c, z.atoms[1])))

@@ -86,7 +86,7 @@ def compare_exchange(c: Context, record: Value, name: str, old: Value, new: Valu
     return _update(c, codec, replace, _core.compare_exchange, record, old, new)
 
 
-class Lock(ty.Composite):
+class Lock(ty.Derived):
     """Its one part is the lock's place."""
 
     cls = _core.Lock

@@ -185,7 +185,7 @@ class Integer(Bits):
         return self._loaded(c, self.load_bits(c, at))
 
     def accepts(self, given: ty.Type) -> bool:
-        return isinstance(given, ty.Whole)
+        return isinstance(given, ty.Whole) and not (self.info.is_strict and given.cls is None)
 
     def convert(self, c: Context, value: Value) -> Value:
         own = ty.Int if self.info.stores_integer else ty.Bool
@@ -228,7 +228,7 @@ class Real(Bits):
         return isinstance(given, ty.Float | ty.Single | ty.Whole)
 
     def convert(self, c: Context, value: Value) -> Value:
-        self.check_class(c, value, not isinstance(value.type, ty.Whole))
+        self.check_class(c, value, isinstance(value.type, ty.Float))
         if self.size == 8 or value.type == ty.F32_FIELD:
             return self._loaded(c, self._stored(c, value).atom)
         real = c.as_float(value)

@@ -32,10 +32,9 @@ def _is_guessed_number(codec: Codec, value: Value) -> bool:
     return is_guess and codec.info.stores_number and codec.info.logical is None
 
 
-def _codec_taking(c: Context, info: TypeInfo, field: Field, value: Value) -> Codec:
+def _codec_taking(info: TypeInfo, field: Field, value: Value) -> Codec:
     codec = need(field_codec(info, field))
     if _is_guessed_number(codec, value):
-        need(c.class_attribute(info.cls, "__del__") is ABSENT)
         need(all(each == ty.UNEXPECTED or codec.accepts(each) for each in value.type.members))
     else:
         need(codec.takes(value.type))
@@ -106,7 +105,7 @@ def _generated(c: Context, info: TypeInfo, arguments: Arguments, keywords: Keywo
     after = c.class_attribute(info.cls, "__post_init__")
     need((after is ABSENT or isinstance(after, FunctionType)) and not init_vars(info))
     given = _bound(c, info, arguments, keywords)
-    codecs = {field: _codec_taking(c, info, field, given[field]) for field in given}
+    codecs = {field: _codec_taking(info, field, given[field]) for field in given}
     converted = {field: _converted(c, info, field, codecs[field], given[field]) for field in given}
     is_whole = len(given) == len(info.fields) and not (info.holds_refs or info.holds_lists)
     if is_whole and after is ABSENT and isinstance(codec_for(Slot(info)), FrozenRecord):

@@ -116,7 +116,7 @@ class Reference(Codec):
         """It is boxed now, since that can fail."""
         for stored in filter(_is_worth_hinting, value.type.members if self.slot.field else ()):
             c.add_hint((Instance, self.slot.field and self.slot.field.name), stored)
-        if any(isinstance(member, Place) for member in value.type.members):
+        if any(isinstance(it, Place) and it.info.kind == "record" for it in value.type.members):
             c.need_identity(value)
         return value if _is_object(value.type) else Value(ty.ANY, c.box(value))
 

@@ -65,20 +65,29 @@ class Root(ty.Boxed):
 
 
 class Window(ty.Derived):
-    """A slice. Its parts are a whole sequence, the start, step and count, and an epoch."""
+    """A slice. Its parts are a whole sequence, the start, step and count, and an epoch.
+
+    One that has been boxed, or that the program tells from others, also keeps its object.
+    """
 
     @classmethod
-    def over(cls, whole: ty.Type, is_dense: bool) -> Window:
-        return cls((whole, ty.I64, ty.Int(1, 1) if is_dense else ty.I64, ty.LENGTH, ty.I64))
+    def over(cls, whole: ty.Type, is_dense: bool, *kept: ty.Type) -> Window:
+        return cls((whole, ty.I64, ty.Int(1, 1) if is_dense else ty.I64, ty.LENGTH, ty.I64, *kept))
 
     @property
     def cls(self) -> type:
         return cast(type, self.parts[0].cls._slice_class())  # type: ignore[union-attr]
 
     def widened(self) -> ty.Type:
-        return self.over(self.parts[0].widened(), self.parts[2] == ty.Int(1, 1))
+        return self.over(self.parts[0].widened(), self.parts[2] == ty.Int(1, 1), *self.parts[5:])
+
+    def reboxed(self) -> ty.Type:
+        whole, is_dense = self.parts[0], self.parts[2] == ty.Int(1, 1)
+        return self.over(whole, is_dense, ty.ANY) if whole.reboxed() == whole else ty.ANY
 
     def box(self, c: Context, value: Value) -> ir.Atom:
+        if self.parts[5:]:
+            return value.atoms[-1]
         open_run(c, value)
         return c.invoke(_cut, *value.parts[:4])
 
@@ -91,7 +100,10 @@ class Window(ty.Derived):
         c.do("keep", reference)
         if stride != ty.I64:
             c.leave_unless(c.compare("eq", step, 1), otherwise)
-        return Value(self, *root.unbox(c, owner, otherwise).atoms, start, step, count, epoch)
+        atoms = *root.unbox(c, owner, otherwise).atoms, start, step, count, epoch
+        if not self.parts[5:] and c.assumptions.holds("anonymous", self.cls):
+            return Value(self, *atoms)
+        return Value(self.reboxed(), *atoms, reference)
 
     def __str__(self) -> str:
         return f"slice of {self.parts[0]}"
@@ -297,7 +309,7 @@ class WindowRun(Run):
     """Of a slice."""
 
     def __init__(self, c: Context, sequence: Value, writing: bool) -> None:
-        whole, start, step, count, epoch = sequence.parts
+        whole, start, step, count, epoch, *_ = sequence.parts
         self.c, self.sequence, self.whole = c, sequence, open_run(c, whole, writing=writing)
         self.start, self.step = start.atom, ir.word(1) if step.type == ty.Int(1, 1) else step.atom
         self.length, self.epoch = count.atom, self.whole.epoch

@@ -3,6 +3,7 @@
 import itertools
 import re
 import sysconfig
+import types
 
 import numpy as np
 import pytest
@@ -120,6 +121,21 @@ def test_an_unchecked_pile_loop_is_vectorised_and_calls_nothing(loop):
 @pytest.mark.parametrize("loop", [iterate, nested, into_array, temporaries, by_hand])
 def test_a_pile_loop_is_vectorised_with_every_check(loop):
     assert vector_loops(code_of(packed.jit(loop)))
+
+
+@pytest.mark.skipif(IS_FREE_THREADED, reason="without a GIL, each look-up takes a reference")
+@pytest.mark.parametrize("name", ["STEP", "settings.STEP", "Limits.STEP", "step"])
+def test_a_loop_is_still_vectorised_once_a_name_that_it_reads_has_changed(name):
+    names = {"settings": types.ModuleType("settings"), "Limits": type("Limits", (), {})}
+    exec(f"def make(step):\n def f(ps, _):\n  for p in ps: p.a = {name}\n return f", names)
+    compiled, particles = packed.jit(names["make"](0)), Pile[Particle].zeros(100)
+    for step in (1, 2, 3):
+        names["STEP"] = names["settings"].STEP = names["Limits"].STEP = step
+        for cell in compiled.py_func.__closure__ or ():
+            cell.cell_contents = step
+        compiled(particles, np.zeros(3, np.int64))
+        assert {p.a for p in particles} == {step}
+    assert "look_up_name" in code_of(compiled) and vector_loops(code_of(compiled))
 
 
 def test_a_loop_of_any_length_is_vectorised_between_its_polls():

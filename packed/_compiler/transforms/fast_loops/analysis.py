@@ -96,6 +96,8 @@ class Analysis:
                 elif each.opcode == "load" and not ir.may_overlap(each.access, written):
                     is_header = each.access.region in (ir.Region.FIXED, ir.Region.SHAPE)
                     can_move = is_certain or (is_header and not has_tested_invariant)
+                elif each.opcode == "look_up":
+                    can_move = not ir.may_overlap(each.access, written)
                 elif each.opcode == "branch":
                     parts = ir.reachable(each.operands, self._parts_of)
                     has_tested_invariant |= any(map(self.is_invariant, parts))

@@ -10,7 +10,7 @@ from packed._compiler.transforms.simplify import simplify
 _LARGEST_LOOP = 400  # operations as it comes, with its unlikely parts
 _LARGEST_PATH = 160  # and once simplified
 _LONGEST_HANDLER = 32  # blocks
-_PLAIN = ir.VALUES | ir.TERMINATORS | {"load", "store", "check", "poll", "borrow"}
+_PLAIN = ir.VALUES | ir.TERMINATORS | {"load", "look_up", "store", "check", "poll", "borrow"}
 _ORDERINGS = ("olt", "ole", "ogt", "oge", "slt", "sle", "sgt", "sge")
 _HARMLESS = ir.Effect.NONE, ir.Effect.READS
 

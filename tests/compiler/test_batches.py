@@ -104,7 +104,8 @@ def outcome(function, rows, *arguments):
         result = function(rows, *arguments)
     except (ArithmeticError, ValueError, IndexError) as error:
         result = type(error)
-    return repr(result), [repr(row) for row in rows]
+    values = (packed.astuple(row) if isinstance(row, PackedObject) else row for row in rows)
+    return repr(result), list(map(repr, values))
 
 
 @pytest.mark.parametrize("family", [Pile, Array])
@@ -124,9 +125,8 @@ def test_a_loop_agrees_with_the_interpreter(body, family):
 def test_a_loop_with_checks_runs_in_vectors(body):
     compiled = packed.jit(loop_with(body))
     compiled(Pile[Row](), 0, 0, 0.0)
-    assert any(
-        f"load <{lanes} x" in compiled.inspect_llvm(compiled.signatures[0]) for lanes in (4, 8, 16)
-    )
+    text = compiled.inspect_llvm(compiled.signatures[0])
+    assert any(f"load <{lanes} x" in text for lanes in (4, 8, 16))
 
 
 @pytest.mark.parametrize("count", [65_535, 65_536, 65_537, 200_000])

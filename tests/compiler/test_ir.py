@@ -4,10 +4,15 @@ import textwrap
 
 import pytest
 
-from packed._compiler.ir import Block, Edge, Function, Operation, reachable_functions
+from packed._compiler.ir import Block, Edge, Effect, Function, Operation, reachable_functions
 from packed._compiler.ir.printer import show
 from packed._compiler.ir.verifier import InvalidIR, verify
 from tests.compiler.ir_text import parse
+
+TWO_ENTRIES = (
+    "c: i1 = icmp[eq] n, 0; branch c, {}; b1:; x: ref = catch; jump b3; "
+    "b2:; jump b3; b3:; throw x; jump b2"
+)
 
 
 def test_printed_text_reads_back():
@@ -45,6 +50,9 @@ def test_printed_text_reads_back():
         ("poll else b1; x: ref = catch; jump b1; b1:; return x", "does not dominate"),
         ("x: ref = catch; x: ref = catch; return x", "defined twice"),
         ("return x; b1:; x: ref = catch; return x", "never defined"),
+        ("jump b0(a, n)", "leads to the entry"),
+        (TWO_ENTRIES.format("b1, b2"), "does not dominate"),
+        (TWO_ENTRIES.format("b2, b1"), "does not dominate"),
     ],
 )
 def test_the_verifier_finds(body, fault):
@@ -71,6 +79,15 @@ def test_the_verifier_follows_counts(body, fault):
     function = parse("function f -> (ref)\nb0(a: ref, c: i1):\n" + body.replace(";", "\n"))
     function.uncounted = set()
     with pytest.raises(InvalidIR, match=fault):
+        verify(function)
+
+
+def test_a_call_that_has_passed_is_verified_again_once_its_callee_changes():
+    text = "function f -> ();b0:;call[g] else b1;return;b1:;unwind;function g -> ();b0:;return"
+    function = parse(text.replace(";", "\n"))
+    (callee,) = function.callees()
+    callee.effects = Effect.NONE
+    with pytest.raises(InvalidIR, match="call cannot fail"):
         verify(function)
 
 

@@ -21,7 +21,7 @@ def run_checker(*arguments):
 
 
 def mypy_errors(directory):
-    output = run_checker("mypy", "--cache-dir", directory, "--follow-imports=silent", *SAMPLES)
+    output = run_checker("mypy", "--cache-dir", os.devnull, "--follow-imports=silent", *SAMPLES)
     found = re.findall(r"^(.+?):(\d+): error: (.*)", output, re.MULTILINE)
     return {(Path(file).name, int(line)): message for file, line, message in found}
 

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import lru_cache
 
 from packed._compiler.ir.effects import Effect, Routine
-from packed._compiler.ir.kinds import width_of
-from packed._compiler.ir.liveness import Liveness
+from packed._compiler.ir.kinds import Kind, width_of
 from packed._compiler.ir.nodes import Atom, Block, Function, Literal, Operation, Variable
 from packed._compiler.ir.opcodes import OPCODES, TERMINATORS
 from packed._compiler.ir.printer import show
@@ -26,10 +24,11 @@ class InvalidIR(Exception):
 
 
 def verify(function: Function) -> None:
-    blocks = function.blocks()
+    blocks, passed = function.blocks(), _passed_in(function.results, function.effects)
     try:
         for block in blocks:
-            _verify_block(block, function)
+            _verify_operations(block, function, passed)
+            _verify_edges(block)
         _verify_definitions(blocks)
         if function.uncounted is not None:
             _verify_counts(blocks, function.uncounted)
@@ -48,18 +47,43 @@ def _kinds(atoms: Iterable[Atom]) -> str:
     return " ".join([atom.kind for atom in atoms])
 
 
-def _verify_block(block: Block, function: Function) -> None:
+@lru_cache(maxsize=256)
+def _passed_in(results: tuple[Kind, ...], effects: Effect) -> set[Hashable]:
+    """The forms of the operations that have passed, in functions of this sort."""
+    return set()
+
+
+def _verify_operations(block: Block, function: Function, passed: set[Hashable]) -> None:
+    """Tests each form once. A form is all that `_verify_operation` reads of an operation."""
     _require(block.operations, "a block is empty")
-    last, edges = block.terminator, len(block.edges)
+    last = block.operations[-1]
     for operation in block.operations:
-        if (operation.opcode in TERMINATORS) != (operation is last):
-            raise InvalidIR(f"{operation.opcode} is misplaced: a block ends in its one terminator")
-        _verify_operation(operation, function)
-    _require(edges == _EDGE_COUNTS.get(last.opcode, 0), f"{last.opcode} has {edges} edges")
-    _require(function.entry not in block.successors(), "an edge leads to the entry")
+        detail, handler = operation.detail, operation.on_error
+        form: list[object] = [operation.opcode, operation is last]
+        form.append(handler and len(handler.parameters))
+        for atom in operation.operands:
+            form.append(atom.kind)
+        form.append(type(detail))
+        for result in operation.results:
+            form.append(result.kind)
+        if type(detail) is Routine:
+            form += detail.effects, detail.parameters, detail.result
+        elif type(detail) is Function:
+            form += detail.effects, _kinds(detail.entry.parameters), detail.results
+        if (key := tuple(form)) not in passed:
+            _verify_operation(operation, function, operation is last)
+            passed.add(key)
+
+
+def _verify_edges(block: Block) -> None:
+    opcode = block.operations[-1].opcode
+    if len(block.edges) != _EDGE_COUNTS.get(opcode, 0):
+        raise InvalidIR(f"{opcode} has {len(block.edges)} edges")
     for edge in block.edges:
-        given, wanted = _kinds(edge.arguments), _kinds(edge.block.parameters)
-        _require(given == wanted, f"an edge gives ({given}) for ({wanted})")
+        if edge.arguments or edge.block.parameters:
+            given, wanted = _kinds(edge.arguments), _kinds(edge.block.parameters)
+            if given != wanted:
+                raise InvalidIR(f"an edge gives ({given}) for ({wanted})")
 
 
 def _verify_addresses(block: Block) -> None:
@@ -73,12 +97,14 @@ def _verify_addresses(block: Block) -> None:
                 dangling.add(each.result)
         elif each.opcode == "decref":
             dangling.update(at for at, holder in within.items() if holder is each.operands[0])
-        elif not dangling.isdisjoint(each.addresses):
+        elif dangling and not dangling.isdisjoint(each.addresses):
             raise InvalidIR(f"a {each.opcode} is in a released object")
 
 
-def _verify_operation(operation: Operation, function: Function) -> None:
+def _verify_operation(operation: Operation, function: Function, is_last: bool) -> None:
     opcode, detail = operation.opcode, operation.detail
+    if (opcode in TERMINATORS) != is_last:
+        raise InvalidIR(f"{opcode} is misplaced: a block ends in its one terminator")
     _require(opcode in OPCODES, f"{opcode} is no opcode")
     _require(OPCODES[opcode].detail in ("", type(detail).__name__), f"{opcode} lacks a detail")
     operands, results = _kinds(operation.operands), _kinds(operation.results)
@@ -144,60 +170,102 @@ def _signature(operation: Operation, function: Function) -> str:
 
 
 def _verify_definitions(blocks: list[Block]) -> None:
-    """Each definition dominates its uses if, and only if, each block needs only earlier ones."""
-    liveness = Liveness(blocks)
-    defined = set(liveness.variables)
-    _require(len(defined) == len(liveness.variables), "a variable is defined twice")
-    for block in blocks:
-        for atom in block.used():
-            if atom not in defined and isinstance(atom, Variable):
-                raise InvalidIR(f"a variable of kind {atom.kind} is never defined")
-        given = liveness.live_in[block] | liveness.set_of(block.parameters)
-        if early := liveness.members(liveness.before_each(block)[0] & ~given):
-            raise InvalidIR(f"a definition ({_kinds(early)}) does not dominate its use")
+    """Each variable is defined once, and on every path to each of its uses."""
+    # What is sure to be defined as each block starts, with a bit for each variable's number.
+    at_start: dict[Block, int] = {blocks[0]: 0}
+    numbers: dict[Atom, int] = {}
+
+    def define(variable: Variable) -> None:
+        if variable in numbers:
+            raise InvalidIR("a variable is defined twice")
+        numbers[variable] = len(numbers)
+
+    def use(atoms: Iterable[Atom]) -> None:
+        for atom in atoms:
+            if type(atom) is Variable:
+                number = numbers.get(atom)
+                if number is None or not (number >= first or earlier >> number & 1):
+                    if any(atom in each.defined() for each in blocks):
+                        raise InvalidIR(f"a definition ({atom.kind}) does not dominate its use")
+                    raise InvalidIR(f"a variable of kind {atom.kind} is never defined")
+
+    def arrive(block: Block) -> None:
+        if block is blocks[0]:
+            raise InvalidIR("an edge leads to the entry")
+        defined = earlier | (1 << len(numbers)) - (1 << first)
+        at_start[block] = at_start.get(block, defined) & defined
+
+    # Only a loop with two entries can show that too much was assumed, and take another round.
+    assumed: dict[Block, int] = {}
+    while assumed != at_start:
+        numbers.clear()
+        for block in blocks:
+            earlier = assumed[block] = at_start[block]
+            first = len(numbers)  # of the block's own variables
+            for variable in block.parameters:
+                define(variable)
+            for operation in block.operations:
+                use(operation.operands)
+                if operation.on_error:
+                    arrive(operation.on_error)
+                for variable in operation.results:
+                    define(variable)
+            for edge in block.edges:
+                use(edge.arguments)
+                arrive(edge.block)
 
 
 def _verify_counts(blocks: list[Block], uncounted: set[Variable]) -> None:
-    """Follows how many counts the function holds through each atom."""
-    at_start: dict[Block, Counter[Atom]] = {blocks[0]: Counter()}
+    """Follows how many counts the function holds through each atom that has any."""
+    at_start: dict[Block, dict[Atom, int]] = {blocks[0]: {}}
     counted: set[Atom] = set()  # variables that nothing but their own count keeps alive
 
-    def references(atoms: Iterable[Atom]) -> list[Atom]:
-        return [atom for atom in atoms if atom.kind == "ref" and not isinstance(atom, Literal)]
+    def gain(held: dict[Atom, int], atoms: Iterable[Atom]) -> None:
+        for atom in atoms:
+            if atom.kind == "ref" and not isinstance(atom, Literal):
+                held[atom] = held.get(atom, 0) + 1
 
-    def spend(held: Counter[Atom], atoms: Iterable[Atom]) -> None:
-        for atom in references(atoms):
-            _require(held[atom] > 0, "a count is given up that is not held")
-            held[atom] -= 1
+    def spend(held: dict[Atom, int], atoms: Iterable[Atom]) -> None:
+        for atom in atoms:
+            if atom.kind == "ref" and not isinstance(atom, Literal):
+                _require(atom in held, "a count is given up that is not held")
+                if left := held.pop(atom) - 1:
+                    held[atom] = left
 
-    def arrive(block: Block, held: Counter[Atom]) -> None:
-        _require(at_start.setdefault(block, +held) == held, "counts differ where paths meet")
+    def arrive(block: Block, held: dict[Atom, int]) -> None:
+        _require(at_start.setdefault(block, held) == held, "counts differ where paths meet")
 
     for block in blocks:
         held = at_start[block].copy()
         for operation in block.operations:
-            for atom in counted.intersection(operation.operands):
-                _require(held[atom], f"{operation.opcode} uses a reference that was released")
+            opcode = operation.opcode
+            for atom in operation.operands:
+                if atom in counted and atom not in held:
+                    raise InvalidIR(f"{opcode} uses a reference that was released")
             if operation.on_error:
-                arrive(operation.on_error, held)
-            if operation.opcode == "incref":
-                held.update(references(operation.operands))
-            elif operation.opcode == "decref":
+                arrive(operation.on_error, held.copy())
+            if opcode == "incref":
+                gain(held, operation.operands)
+            elif opcode == "decref":
                 spend(held, operation.operands[:1])
-            elif operation.opcode in ("give", "return", "unwind"):
+            elif opcode in {"give", "return", "unwind"}:
                 spend(held, operation.operands)
-            elif operation.opcode == "leave":
+            elif opcode == "leave":
                 pairs = zip(operation.operands, str(operation.detail), strict=True)
                 spend(held, (atom for atom, letter in pairs if letter != "b"))
-            elif operation.opcode != "borrow":
-                held.update(references(operation.results))
-                counted.update(references(operation.results))
-            if operation.opcode in ("return", "leave", "unwind"):
-                _require(not +held, f"{operation.opcode} leaks a reference")
+            elif opcode != "borrow":
+                for result in operation.results:
+                    if result.kind == "ref":
+                        gain(held, [result])
+                        counted.add(result)
+        if held and opcode in {"return", "leave", "unwind"}:
+            raise InvalidIR(f"{opcode} leaks a reference")
         for edge in block.edges:
             passed = held.copy()
-            owners = {p: a for p, a in edge.bindings() if p.kind == "ref" and p not in uncounted}
-            spend(passed, owners.values())
-            passed.update(owners.keys())
-            counted.update(owners)
+            if edge.arguments:
+                bindings = edge.bindings()
+                owners = {p: a for p, a in bindings if p.kind == "ref" and p not in uncounted}
+                spend(passed, owners.values())
+                gain(passed, owners)
+                counted.update(owners)
             arrive(edge.block, passed)

@@ -5,10 +5,15 @@ from pathlib import Path
 import pytest
 
 pytest.importorskip("llvmlite")
-distributed = pytest.importorskip("distributed")
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "cluster.py"
 EXPECTED = [f"station {n}: 5,000 readings, mean {10 * n}.00" for n in range(4)]
+
+
+@pytest.fixture(autouse=True)
+def distributed():
+    """It is slow to import, so only the worker that runs these tests does."""
+    return pytest.importorskip("distributed")
 
 
 def run_example(*arguments):
@@ -22,7 +27,7 @@ def test_on_a_cluster_of_its_own():
     assert run_example() == EXPECTED
 
 
-def test_on_workers_that_have_never_seen_its_classes():
+def test_on_workers_that_have_never_seen_its_classes(distributed):
     with distributed.LocalCluster(
         n_workers=1,
         threads_per_worker=2,

@@ -41,23 +41,31 @@ def _marked(held: ty.Type, change: Callable[..., Iterable[ty.Mark]], *path: int)
 class Identities(Statements):
     _lend: Callable[[ir.Atom], object] | None = None  # takes the object of a copy that is boxed
 
-    def _held(self, value: Value, owner: ty.Mark) -> Value:
-        """The value, with objects for its instances if the variable needs them."""
+    def _held(self, value: Value, variable: str | int, code: CodeType) -> Value:
+        """The value as an object, if the program tells apart those of its class or its variable."""
+        holds = self.assumptions.holds
+        is_shared = value.type.instances and not holds("anonymous", ty.Mark(code, variable))
+        for member in value.type.members if is_shared else ():
+            for each in () if member.cls else member.instances:  # as in a closure, which stays
+                self.assumptions.refute("anonymous", each.cls)
+
+        def is_told_apart(member: ty.Type) -> bool:
+            is_virtual, sort = isinstance(member, ty.Composite), member.cls or type(member)
+            is_needed = bool(is_shared and member.instances and member.cls)
+            return is_needed or (is_virtual and not holds("anonymous", sort))
 
         def made(member: Value) -> Value:
-            if member.type.instances and member.type.cls is not None:
-                return self.expect(self.box(member), member.type.reboxed())
-            for each in member.type.instances:  # in a closure or the like, which is not to be boxed
-                self.assumptions.refute("anonymous", each.cls)
-            return member
+            if not is_told_apart(member.type):
+                return member
+            return self.expect(self.box(member), member.type.reboxed())
 
-        return value if self.assumptions.holds("anonymous", owner) else self.split(value, made)
+        return self.split(value, made) if any(map(is_told_apart, value.type.members)) else value
 
     def assign(self, name: str, value: Value) -> None:
+        code = self.scope.code
+        value = self._held(value, name, code)
         if value.type.instances and not value.type.is_linear:
-            owner = ty.Mark(self.scope.code, name)
-            value = self._held(value, owner)
-            marked = _marked(value.type, lambda marks, path: marks or [owner._replace(path=path)])
+            marked = _marked(value.type, lambda marks, path: marks or [ty.Mark(code, name, path)])
             value = value if marked == value.type else value.retyped(marked)
         super().assign(name, value)
 
@@ -86,7 +94,7 @@ class Identities(Statements):
             if not self.assumptions.holds("anonymous", owner) and self.statement.callee:
                 for name in self.statement.operands:  # an operator may go on to use them again
                     self.assumptions.refute("anonymous", ty.Mark(self.scope.code, str(name)))
-            value = self._held(value, owner)
+            value = self._held(value, number, code)
             return value.retyped(_marked(value.type, lambda *_: [owner]))
 
         return [

@@ -106,23 +106,9 @@ class Statements(Caller):
         old = self.state.get(name, NO_VALUE)
         if self.given_up not in old.atoms:
             self.keep({name: old})
-        self.state[name] = self.identified(value)
+        self.state[name] = value
         if not name.startswith("$"):
             self.note_variable(as_written(name), value.type)
-
-    def identified(self, value: Value) -> Value:
-        """The value as an object, if the program tells the objects of its class apart."""
-
-        def is_told_apart(member: ty.Type) -> bool:
-            is_virtual, sort = isinstance(member, ty.Composite), member.cls or type(member)
-            return is_virtual and not self.assumptions.holds("anonymous", sort)
-
-        def made(member: Value) -> Value:
-            if not is_told_apart(member.type):
-                return member
-            return self.expect(self.box(member), member.type.reboxed())
-
-        return self.split(value, made) if any(map(is_told_apart, value.type.members)) else value
 
     def note_variable(self, name: str, held: ty.Type) -> None:
         """For `explain`."""

@@ -197,7 +197,9 @@ def test_a_long_counted_loop_runs_in_strips_without_its_poll_or_its_checks():
         "length: i64 = load[SHAPE] p; fits: i1 = icmp[ult] i, length; check fits, &int else error;"
         "q: ptr = offset p, i; store[DATA] q, 1:i8;",
     )
-    assert innermost_loops(function) == [{"offset", "store", "add", "icmp", "branch", "jump"}]
+    fast, original = sorted(innermost_loops(function), key=len)
+    assert fast == {"offset", "store", "add", "icmp", "branch", "jump"}
+    assert original >= {"poll", "check"}
 
 
 def test_a_poll_does_not_keep_a_headers_loads_in_a_loop():

@@ -37,15 +37,23 @@ def add_fast_loops(function: ir.Function) -> None:
                 plans.append((loop, entries, *_build(function, loop, flow)))
     for loop, entries, top, at_first in plans:
         if len(top.parameters) > len(loop.header.parameters):  # it counts the passes to wait
-            wait, back_edges = ir.Variable("i32"), loop.back_edges()
-            loop.header.parameters.append(wait)
-            for edge in (*entries, *back_edges):
-                edge.arguments += (wait if edge in back_edges else ir.Literal("i32", at_first),)
-            entries += back_edges
-        else:
-            loop.header.hint = "disable_nonforced"  # it is left only passes that may fail
+            _count_down(function, loop, top)
+            for edge in entries:
+                edge.arguments += (ir.Literal("i32", at_first),)
+        loop.header.hint = "disable_nonforced"  # it is left only a few passes at a time
         for edge in entries:
             edge.block = top
+
+
+def _count_down(function: ir.Function, loop: ir.Loop, top: ir.Block) -> None:
+    """Gives the original a count of the passes to make, after which it goes back to `top`."""
+    state, wait = ir.parameters_like(loop.header, function), ir.Variable("i32")
+    code = ir.Emitter(ir.Block(state))
+    for edge in loop.back_edges():
+        edge.block = code.block
+    loop.header.parameters.append(wait)
+    again = ir.Edge(loop.header, (*state, code.binary("sub", wait, 1)))
+    code.end(code.compare("eq", wait, 0), ir.Edge(top, (*state, ir.Literal("i32", 0))), again, None)
 
 
 def _build(function: ir.Function, loop: ir.Loop, flow: ir.Flow) -> tuple[ir.Block, int]:

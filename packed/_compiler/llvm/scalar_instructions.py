@@ -80,7 +80,8 @@ def _load(writer: Writer, operation: ir.Operation) -> str:
 
 @emits("store")
 def _store(writer: Writer, operation: ir.Operation) -> None:
-    tag = writer.access_tag(operation.access)
+    # What is FIXED is only stored as a record is made, and then loads of any region must see it.
+    tag = "" if operation.access == ir.FIXED else writer.access_tag(operation.access)
     store = "store volatile" if operation.access.lane == ir.VOLATILE else "store"
     writer.do(f"{store} {writer.listed(operation.operands[::-1])}, align 1{tag}")
 

@@ -26,7 +26,9 @@ def class_made(operation: ir.Operation) -> type | None:
         match operation.operands[0]:
             case ir.ObjectAddress(_, type() as cls) if _core.runtime["body_offset"](cls) == _HEADER:
                 info = _info_of(cls)
-                return cls if not info.holds_pointers and info.size <= _LARGEST else None
+                # Such a record's bytes are in two regions, so they are not zeroed word by word.
+                is_mixed = info.frozen and any(field.info.has_views for field in info.fields)
+                return None if info.holds_pointers or is_mixed or info.size > _LARGEST else cls
     return None
 
 

@@ -433,3 +433,23 @@ def test_wide_records_compare_in_loops(family):
     agree(
         lambda rows: [(r, r < rows[0], r <= rows[0], hash(r) == hash(rows[0])) for r in rows], rows
     )
+
+
+def test_the_array_in_a_copy_of_a_frozen_record_is_read_after_it_is_written():
+    class Corners(PackedObject, frozen=True):
+        at: Annotated[Array[i32], Length(4)]
+        count: i32 = 0
+
+        def __init__(self, first):
+            self.count = 4
+            for index in range(4):
+                self.at[index] = first + index
+
+    def digits(given, length):
+        number = 0
+        for index in range(length):
+            made = copy.copy(Corners(index))
+            number = 100 * number + 10 * copy.copy(given).at[index & 3] + made.at[made.count - 1]
+        return number
+
+    assert agree(digits, Corners(1), 5) == 1324354617

@@ -24,8 +24,6 @@ from packed._records.annotations import info_of
 from packed._records.constructor import has_generated_init
 from packed._records.members import init_vars, positional
 
-_STATE = ir.Access(ir.Region.DATA, "state")
-
 
 def _is_guessed_number(codec: Codec, value: Value) -> bool:
     is_guess = isinstance(value.type, ty.Union) and ty.UNEXPECTED in value.type.parts
@@ -83,7 +81,7 @@ def _under_construction(
     new = record.retyped(Instance(made.classes, is_new=has_finals))
 
     def mark(state: str) -> None:
-        c.store(ir.word(ir.from_runtime(state)), record.atom, made.body_offset, _STATE)
+        c.store(ir.word(ir.from_runtime(state)), record.atom, made.body_offset, ir.FIXED)
         c.do("keep", record.atom)
 
     mark("UNDER_CONSTRUCTION")

@@ -143,12 +143,19 @@ class Instance(Polymorphic):
     def _stands_free(self, c: Context, reference: ir.Atom) -> ir.Atom:
         return c.compare("ule", c.load("i64", reference, self.body_offset, ir.FIXED), 1)
 
+    def _access(self, offset: int) -> ir.Access:
+        """What has views is always DATA, since they do not know that a record is frozen."""
+        info = self.info
+        viewed = (field for field in info.fields if field.info.has_views) if info.frozen else ()
+        is_data = any(info.is_union or 0 <= offset - it.offset < it.info.size for it in viewed)
+        return ir.OBJECT if info.frozen and not is_data else ir.DATA
+
     def locate(self, c: Context, value: Value, writing: bool) -> Location:
         row = c.offset(value.atom, self.body_offset + 8)
         if writing and self.info.frozen and not self.is_new:
             raise c.fail(failures.frozen, self.info.name)
         if self.info.frozen or not self.may_be_view:
-            return Location.at(c, row, ir.OBJECT if self.info.frozen else ir.DATA)
+            return Location(lambda at: (c.offset(row, at.offset), self._access(at.offset)), False)
 
         def find(part: Location) -> tuple[ir.Atom, ir.Access]:
             found = ir.Block([ir.Variable("ptr")])

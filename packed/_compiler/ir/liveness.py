@@ -1,10 +1,30 @@
-"""Which variables may still be used. A set of them is an int with a bit for each."""
+"""Which variables may still be used."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
+from packed._compiler.ir.control_flow import predecessors
 from packed._compiler.ir.nodes import Atom, Block, Operation, Variable
+
+
+def live_ranges(blocks: list[Block]) -> Iterator[tuple[Variable, set[Block]]]:
+    """Variables, from the last to be defined, each with the later blocks that it is live into.
+
+    Each is followed back from its uses, so the many that live briefly cost little.
+    """
+    sources, users = predecessors(blocks), dict[Atom, list[Block]]()
+    for home in reversed(blocks):
+        defined = home.defined()
+        for atom in {*home.used()}.difference(defined):
+            users.setdefault(atom, []).append(home)
+        for variable in filter(users.__contains__, reversed(defined)):
+            found, pending = {home}, users.pop(variable)
+            while pending:
+                if (block := pending.pop()) not in found:
+                    found.add(block)
+                    pending += sources[block]
+            yield variable, found - {home}
 
 
 def bits_in(members: int) -> Iterator[int]:
@@ -16,7 +36,10 @@ def bits_in(members: int) -> Iterator[int]:
 
 
 class Liveness:
-    """Follows some variables, or all, of blocks in reverse postorder. Earlier bits are lower."""
+    """Follows some variables, or all, through each operation of blocks in reverse postorder.
+
+    A set of them is an int with a bit for each, the lowest for the first to be defined.
+    """
 
     def __init__(
         self, blocks: list[Block], is_followed: Callable[[Atom], bool] | None = None

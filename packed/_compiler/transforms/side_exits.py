@@ -7,7 +7,7 @@ So the slow arms cost no time to compile, and hide nothing from the passes that 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from packed._compiler import ir
@@ -50,13 +50,13 @@ def add_side_exits(function: ir.Function, is_hot: bool) -> bool:
             ir.Emitter(block).jump(rest)
             block = rest
     flow, names = ir.Flow(function), dict[ir.Atom, ir.Atom]()
-    if doubts and _is_affordable(doubts, flow, liveness := ir.Liveness(flow.blocks)):
+    if doubts and (live := _live_into([block.edges[0].block for block in doubts], flow)):
         copies = ir.copy_blocks(flow.blocks, names)
         general = General(ir.Function(function.name, function.entry, function.results))
         holder, function.entry = ir.address_of(general), copies[function.entry]
         for number, block in enumerate(doubts):
             rest, fast = block.edges[0].block, copies[block]
-            passed, offsets = _roots(liveness.members(liveness.live_in[rest]), flow)
+            passed, offsets = _roots(live[rest], flow)
             general.entries.append((rest, passed, offsets))
             doubt, operands = fast.operations[-2], ir.renamed([ir.word(number), *passed], names)
             leave = ir.statement("leave", holder, *operands, detail="", on_error=doubt.on_error)
@@ -67,11 +67,18 @@ def add_side_exits(function: ir.Function, is_hot: bool) -> bool:
     return True
 
 
-def _is_affordable(exits: Iterable[ir.Block], flow: ir.Flow, liveness: ir.Liveness) -> bool:
-    """Fixed addresses are not counted, since they are computed again."""
-    offsets = liveness.set_of(v for v, each in flow.definitions.items() if each.opcode == "offset")
-    passed = sum((liveness.live_in[each.edges[0].block] & ~offsets).bit_count() for each in exits)
-    return passed <= _FEW_PASSED + _PASSED_PER_OPERATION * len(ir.operations_in(flow.blocks))
+def _live_into(rests: list[ir.Block], flow: ir.Flow) -> dict[ir.Block, list[ir.Variable]] | None:
+    """None if that is too much to pass. Addresses are not counted, as they are computed again."""
+    spare = _FEW_PASSED + _PASSED_PER_OPERATION * len(ir.operations_in(flow.blocks))
+    found: dict[ir.Block, list[ir.Variable]] = {rest: [] for rest in rests}
+    for variable, blocks in ir.live_ranges(flow.blocks):
+        is_counted = getattr(flow.definitions.get(variable), "opcode", None) != "offset"
+        for rest in filter(found.__contains__, blocks):
+            found[rest].append(variable)
+            spare -= is_counted
+        if spare < 0:
+            return None
+    return found
 
 
 def _roots(live: list[ir.Variable], flow: ir.Flow) -> tuple[list[ir.Variable], list[ir.Operation]]:
@@ -167,9 +174,11 @@ def _mend_definitions(
     blocks: list[ir.Block], starts: dict[ir.Block, dict[ir.Atom, ir.Atom]]
 ) -> None:
     """Makes each variable that the starts give a new value a parameter, wherever it is live."""
-    liveness = ir.Liveness(blocks)
-    given = liveness.set_of({variable for names in starts.values() for variable in names})
-    taken = {block: liveness.members(liveness.live_in[block] & given) for block in blocks}
+    given = {variable for names in starts.values() for variable in names}
+    taken: dict[ir.Block, list[ir.Variable]] = {block: [] for block in blocks}
+    for variable, live_into in ir.live_ranges(blocks):
+        for block in live_into if variable in given else ():
+            taken[block].append(variable)
     for block in (*blocks, *starts):
         names = starts.get(block, {})
         block.parameters += ir.fresh(taken.get(block, ()), names)

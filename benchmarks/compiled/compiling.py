@@ -36,6 +36,14 @@ def branches(count: int) -> str:
     return f"def run(n):\n    total = 0\n{''.join(tests)}    return total"
 
 
+def branches_on_items(count: int) -> str:
+    tests = (
+        f"        if items[{i % 3}] == {i}:\n            total += items[1]\n" for i in range(count)
+    )
+    start = "def run(n):\n    items, total = [n, 2, 3], 0\n    for _ in range(n):\n"
+    return f"{start}{''.join(tests)}    return total"
+
+
 def try_blocks(count: int) -> str:
     block = (
         "    try:\n        total += 99 // (n - {})\n    except ZeroDivisionError:\n        n += 1\n"
@@ -63,9 +71,12 @@ def recursive_methods(count: int) -> str:
 # What there is more of, the source with so many of them, and the smaller number.
 SHAPES = [
     ("branches", branches, 100),
+    ("branches", branches, 500),
+    ("branches on a list's items", branches_on_items, 40),
     ("`try` blocks", try_blocks, 20),
-    ("helpers", helpers, 20),
-    ("recursive methods", recursive_methods, 7),
+    ("`try` blocks", try_blocks, 100),
+    ("helpers", helpers, 80),
+    ("recursive methods", recursive_methods, 30),
 ]
 
 
@@ -93,7 +104,7 @@ def race_first_call(session: Session) -> None:
 def run(session: Session) -> None:
     race_first_call(session)
     for name, source, count in SHAPES:
-        count = max(count // 5, 2) if session.quick else count
+        count = max(count // 25, 2) if session.quick else count
         many, few = f"{10 * count:,} {name}", f"{count} {name}"
         costs = {
             many: in_fresh_process(cost_of_compiling, source(10 * count)),
@@ -101,5 +112,5 @@ def run(session: Session) -> None:
         }
         for at, (measure, unit) in enumerate([("time", "s"), ("memory", "MB")]):
             samples = {size: [cost[at]] for size, cost in costs.items()}
-            row = session.record(f"Compiling ten times the {name}: {measure}", unit, samples)
+            row = session.record(f"Compiling ten times {few}: {measure}", unit, samples)
             row.at_most(many, 15, few)

@@ -185,6 +185,14 @@ def test_a_huge_function_is_spared_the_passes_that_are_not_linear(monkeypatch):
     assert " mul " in run.code.llvm()
 
 
+def test_a_vast_function_is_translated_as_it_stands(monkeypatch):
+    monkeypatch.setattr("packed._compiler.llvm.effort._VAST", 10)
+    run = function(
+        "n: i64 = ptrtoint a; d: i64 = sub n, n; r: ref = invoke &collect, d else error; return r"
+    )
+    assert run(None) == (0,) and " sub " in run.code.llvm()
+
+
 def test_code_keeps_its_objects_alive_and_is_collected_with_them():
     thing = Thing()
     thing.run = function("return &thing", thing=thing)

@@ -14,7 +14,7 @@ from typing import cast
 from packed import _core
 from packed._compiler.ir.effects import DATA, Access, Effect, Routine, written_with
 from packed._compiler.ir.kinds import Kind, signed, size_of
-from packed._compiler.ir.opcodes import OPCODES
+from packed._compiler.ir.opcodes import OPCODES, VALUES
 
 
 @dataclass(slots=True, eq=False)
@@ -22,7 +22,7 @@ class Variable:
     kind: Kind
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)  # no atom is ever changed, but frozen ones are slow to make
 class Literal:
     """An int or a float. A "ptr" or "ref" can only be 0, which is null."""
 
@@ -30,7 +30,7 @@ class Literal:
     value: int | float
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class ObjectAddress:
     """A Python object, which the machine code keeps alive if the kind is "ref".
 
@@ -104,7 +104,7 @@ class Operation:
 
     @property
     def runs_python(self) -> bool:
-        return Effect.RUNS_PYTHON in self.effects
+        return self.opcode not in VALUES and Effect.RUNS_PYTHON in self.effects
 
     @property
     def name(self) -> str:
@@ -169,7 +169,7 @@ class Edge:
 
     def bindings(self) -> Iterator[tuple[Variable, Atom]]:
         """Each parameter of its block, with the argument for it."""
-        return zip(self.block.parameters, self.arguments, strict=True)
+        return zip(self.block.parameters, self.arguments)  # noqa: B905, as `strict` is slow
 
     def insert(self, operations: Iterable[Operation]) -> None:
         """Leads it through a new block of these operations."""
@@ -210,12 +210,19 @@ class Block:
         self.operations = [each for each in self.operations if each not in unwanted]
 
     def defined(self) -> list[Variable]:
-        return self.parameters + [result for each in self.operations for result in each.results]
+        found = [*self.parameters]
+        for operation in self.operations:
+            found += operation.results
+        return found
 
     def used(self) -> list[Atom]:
         """The operands, and the arguments of the edges, once for each use."""
-        operands = [atom for each in self.operations for atom in each.operands]
-        return operands + [atom for edge in self.edges for atom in edge.arguments]
+        found: list[Atom] = []
+        for operation in self.operations:
+            found += operation.operands
+        for edge in self.edges:
+            found += edge.arguments
+        return found
 
     def handlers(self) -> list[Block]:
         return [operation.on_error for operation in self.operations if operation.on_error]
@@ -261,7 +268,7 @@ class Function:
 
     def callees(self) -> list[Function]:
         """With one entry for each call."""
-        return [each.detail for each in self.operations() if isinstance(each.detail, Function)]
+        return [each.detail for each in self.operations() if type(each.detail) is Function]
 
 
 def identity(atom: Atom) -> Hashable:
@@ -277,7 +284,7 @@ def integer_in(atom: Atom) -> int | None:
     """The value of an integer literal, read as signed, or 0 for null."""
     if not isinstance(atom, Literal) or atom.kind[0] == "f":
         return None
-    return signed(int(atom.value), atom.kind) if atom.kind[0] == "i" else 0
+    return signed(int(atom.value), atom.kind) if atom.value else 0
 
 
 def word(value: int) -> Literal:

@@ -12,6 +12,7 @@ from packed._compiler import ir
 
 _BUDGET = 1200  # operations, in functions that gain little
 _HUGE = 2500
+_VAST = 800_000  # characters, which are about 25,000 instructions
 _SPARSE = 16  # operations for each one on objects, in code that mostly computes
 _LONGEST_REDUCTION = 24
 _ASSOCIATIVE = ("add", "sub", "mul", "and", "or", "xor", "select")
@@ -31,6 +32,11 @@ def worth_optimising(flows: Mapping[ir.Function, ir.Flow]) -> set[ir.Function]:
     # Two modules cost more than a small entry does, and hide its constants from what it calls.
     is_cheap = chosen and chosen >= set(others) and _size(flows[entry].blocks) <= spare
     return chosen | {entry} if is_cheap else chosen
+
+
+def attributes_for(body: str) -> str:
+    """Even LLVM's code generator takes quadratic time over a value that has thousands of uses."""
+    return " noinline optnone" if len(body) > _VAST else ""
 
 
 def has_long_reduction(flow: ir.Flow) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from packed._compiler import ir
 from packed._compiler.llvm import c_calls, exact_squares, reference_counts, vector_instructions  # noqa: F401
-from packed._compiler.llvm.effort import has_long_reduction, worth_optimising
+from packed._compiler.llvm.effort import attributes_for, has_long_reduction, worth_optimising
 from packed._compiler.llvm.module import Definition, Module, type_of
 from packed._compiler.llvm.unwinding import Unwinder
 from packed._compiler.llvm.writer import EMITTERS, Writer, emits
@@ -38,8 +38,8 @@ def write_module(entry: ir.Function, exported: Sequence[ir.Function] = ()) -> Mo
         writer, is_exported = _FunctionWriter(module, function, flow), function in exported
         is_entry = function is entry and not is_exported
         heading = writer.write_entry() if is_entry else writer.write_internal()
-        ways = function in chosen, is_entry or is_exported
-        module.definitions.append(Definition(heading, writer.body(), *ways))
+        body, ways = writer.body(), (function in chosen, is_entry or is_exported)
+        module.definitions.append(Definition(heading + attributes_for(body), body, *ways))
     return module
 
 
@@ -90,6 +90,7 @@ class _FunctionWriter(Writer):
         self.function, self.is_entry, self.unwinder = function, False, Unwinder(self)
         self.incoming: dict[ir.Block, list[tuple[str, ir.Edge]]] = {b: [] for b in self.labels}
         self.passed = 0  # the most words that a side exit passes
+        self.exits: dict[tuple[ir.Atom, str], str] = {}  # by general form and handler, a label
 
     def write_entry(self) -> str:
         """Takes the arguments, and gives the heading."""
@@ -142,21 +143,30 @@ class _FunctionWriter(Writer):
         return "\n".join(["start:", *self.slots, *self.lines, *self.asides])
 
     def side_exit(self, operation: ir.Operation) -> None:
-        """Fills a buffer: a word for the general form's address, the exit's number, the rest."""
+        """Fills a buffer: a word for its letters, the exit's number, and the rest.
+
+        Exits are many, so they share the call that puts the general form's address in that word.
+        """
         (general, *passed), letters = operation.operands, "."
         for atom, letter in zip(passed, str(operation.detail)[1:], strict=True):
-            address = self.let(f"getelementptr inbounds i64, ptr %passed, i64 {len(letters)}")
-            self.do(f"store {self.typed(atom)}, ptr {address}, align 8")
+            self.do(f"store {self.typed(atom)}, ptr %passed.{len(letters)}, align 8")
             letters += letter if atom.kind == "ref" else "." * ir.words_in(atom.kind)
         self.passed = max(self.passed, len(letters))
-        arguments = self.typed(general), f"ptr {self.module.string(letters)}", "ptr %passed"
-        status = self.call("prepare_exit", *arguments, attributes="cold")
-        has_failed = self.let(f"icmp slt i32 {status}, 0")
-        self.branch(has_failed, self.handler(operation.on_error), "leaving", False)
+        self.do(f"store ptr {self.module.string(letters)}, ptr %passed")
+        if (key := (general, self.handler(operation.on_error))) not in self.exits:
+            with self.aside() as self.exits[key]:
+                given = self.typed(general), f"ptr {self.let('load ptr, ptr %passed')}"
+                status = self.call("prepare_exit", *given, "ptr %passed", attributes="cold")
+                self.branch(self.let(f"icmp slt i32 {status}, 0"), key[1], "leaving", False)
+        self.do(f"br label %{self.exits[key]}")
 
     def go_on_in_general(self) -> None:
         """Declares that buffer, and writes the block that all the side exits share."""
         self.slots.append(f"%passed = alloca [{self.passed} x i64]")
+        self.slots += (
+            f"%passed.{word} = getelementptr inbounds i64, ptr %passed, i64 {word}"
+            for word in range(1, self.passed)
+        )
         self.start("leaving")
         if self.held:
             reference_counts.sweep(self)

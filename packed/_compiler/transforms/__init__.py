@@ -39,27 +39,30 @@ def run(
     """
     threads = Threads(entry, options)
     threads.outline()
-    has_exits = HAS_GIL and not (threads.has_prange or options.nogil)
+    hot = _inline(entry, threads, after_each)
 
-    # Each round takes a function after those that it calls.
+    def leave_if_wrong(function: ir.Function) -> None:
+        if add_side_exits(function, function in hot):
+            simplify(function)
+
+    def callees_with_exits(function: ir.Function) -> list[ir.Function]:
+        _apply(after_each, function, leave_if_wrong, stack_records)
+        return function.callees()
+
+    ir.reachable([entry], callees_with_exits)  # what only a general form calls is left for later
+    threads.let_others_run(if_serial)
+    _finish(entry, threads, after_each)
+
+
+def _inline(entry: ir.Function, threads: Threads, after_each: Observer | None) -> set[ir.Function]:
+    """Takes each function after those that it calls. Gives the hot ones that are still called."""
     functions = ir.reachable_functions(entry)
     inliner = Inliner(functions, threads.bodies)
     for function in reversed(functions):
-        if not has_exits:
+        if not HAS_GIL or threads.has_prange or threads.options.nogil:
             drop_doubts(function)
         _apply(after_each, function, inliner.inline_calls, simplify, unroll_short_loops)
-
-    def leave_if_wrong(function: ir.Function) -> None:
-        if add_side_exits(function, function in inliner.hot):
-            simplify(function)
-
-    functions = [entry]
-    for function in functions:  # what only a general form calls is left for later
-        _apply(after_each, function, leave_if_wrong, stack_records)
-        functions += [each for each in dict.fromkeys(function.callees()) if each not in functions]
-
-    threads.let_others_run(if_serial)
-    _finish(entry, threads, after_each)
+    return inliner.hot.intersection(ir.reachable_functions(entry))
 
 
 def run_on_general(general: side_exits.General, after_each: Observer | None) -> ir.Function:

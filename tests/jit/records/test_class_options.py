@@ -453,3 +453,19 @@ def test_the_array_in_a_copy_of_a_frozen_record_is_read_after_it_is_written():
         return number
 
     assert agree(digits, Corners(1), 5) == 1324354617
+
+
+def test_a_record_that_is_stored_in_a_union_has_zero_padding():
+    class Fields(PackedObject, frozen=True, layout="c"):
+        mode: Annotated[u8, Bits(3)]
+        count: i32
+
+    class Register(PackedObject, union=True):
+        word: packed.i64
+        fields: Fields
+
+    def configure(register):
+        register.fields = Fields(1, 0)
+        return register.word
+
+    assert agree(configure, Register(word=-1)) == Register(fields=Fields(1, 0)).word

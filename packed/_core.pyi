@@ -290,6 +290,20 @@ def compare_exchange(record: object, field: str, old: _T, new: _T, /) -> _T: ...
 
 runtime: dict[str, Any]
 
+@final
+class IRVariable:
+    __match_args__ = ("kind",)
+    kind: str
+    def __new__(cls, kind: str, /) -> Self: ...
+
+@final
+class IRLiteral:
+    __match_args__ = ("kind", "value")
+    kind: str
+    @property
+    def value(self) -> int | float: ...
+    def __new__(cls, kind: str, value: float, /) -> Self: ...
+
 def push_handled(error: BaseException, /) -> BaseException | None: ...
 def pop_handled(previous: BaseException | None, /) -> None: ...
 

@@ -5,6 +5,7 @@
 
 int add_runtime(PyObject *module);
 int add_handled(PyObject *module);
+int add_ir_atoms(PyObject *module);
 
 PyObject *LayoutError, *AssignmentError, *StaleViewError, *PackedWarning;
 
@@ -56,7 +57,7 @@ PyMODINIT_FUNC PyInit__core(void)
         add_exports(module) < 0 || add_borrowing(module) < 0 || add_strings(module) < 0 ||
         add_optionals(module) < 0 || add_mapped_files(module) < 0 || add_atomics(module) < 0 ||
         add_overflow_checks(module) < 0 || add_runtime(module) < 0 || add_handled(module) < 0 ||
-        add_decimals(module) < 0 || add_numba_refusal() < 0) {
+        add_decimals(module) < 0 || add_ir_atoms(module) < 0 || add_numba_refusal() < 0) {
         Py_CLEAR(module);
     }
     return module;

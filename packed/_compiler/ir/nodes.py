@@ -16,21 +16,12 @@ from packed._compiler.ir.effects import DATA, Access, Effect, Routine, written_w
 from packed._compiler.ir.kinds import Kind, signed, size_of
 from packed._compiler.ir.opcodes import OPCODES, VALUES
 
-
-@dataclass(slots=True, eq=False)
-class Variable:
-    kind: Kind
-
-
-@dataclass(slots=True, eq=False)  # no atom is ever changed, but frozen ones are slow to make
-class Literal:
-    """An int or a float. A "ptr" or "ref" can only be 0, which is null."""
-
-    kind: Kind
-    value: int | float
+# These two are in C, so that the collector need not walk them. Like the others, each has a `kind`.
+Variable = _core.IRVariable
+Literal = _core.IRLiteral  # its `value` is an int or a float; for a "ptr" or a "ref", 0 for null
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False)  # it is never changed, but a frozen one is slow to make
 class ObjectAddress:
     """A Python object, which the machine code keeps alive if the kind is "ref".
 

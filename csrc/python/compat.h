@@ -269,13 +269,23 @@ static inline PyObject *get_mro(PyTypeObject *cls)
 #endif
 }
 
+/* Borrows what a class or its bases have under a name, or gives NULL. It calls no descriptor. */
+static inline PyObject *find_in_class(PyTypeObject *cls, PyObject *name)
+{
+    return _PyType_Lookup(cls, name);
+}
+
+#if PY_VERSION_HEX < 0x030D0000
+#define PyObject_GetOptionalAttr _PyObject_LookupAttr
+#endif
+
 /* The number that a class keeps until it or a base changes, or 0 if it cannot have one. */
 static inline unsigned int assign_class_version(PyTypeObject *cls, PyObject *any_name)
 {
 #if PY_VERSION_HEX >= 0x030C0000
     return PyUnstable_Type_AssignVersionTag(cls) ? cls->tp_version_tag : 0;
 #else
-    (void)_PyType_Lookup(cls, any_name);
+    (void)find_in_class(cls, any_name);
     return PyType_HasFeature(cls, Py_TPFLAGS_VALID_VERSION_TAG) ? cls->tp_version_tag : 0;
 #endif
 }

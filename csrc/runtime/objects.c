@@ -215,23 +215,17 @@ static inline PyObject *found_at(PyObject *dict, PyObject *name, PyObject *posit
     return HAS_GIL ? Py_XNewRef(peek_at(dict, name, at)) : NULL;
 }
 
-/* It borrows, and so is only for builds with a GIL. */
+/* It runs no Python code. It borrows, and so is only for builds with a GIL. */
 static PyObject *look_up_name(PyObject *owner, PyObject *name, int64_t position)
 {
+    if (owner == NULL || PyCell_Check(owner)) {
+        return owner ? PyCell_GET(owner) : NULL;
+    }
     if (PyDict_Check(owner)) {
         PyObject *found = peek_at(owner, name, position);
         return found ? found : PyDict_GetItem(owner, name);
     }
-    if (PyCell_Check(owner)) {
-        return PyCell_GET(owner);
-    }
-    PyObject *order = ((PyTypeObject *)owner)->tp_mro, *found = NULL;
-    for (Py_ssize_t i = 0; found == NULL && i < PyTuple_GET_SIZE(order); i++) {
-        PyObject *names = PyType_GetDict((PyTypeObject *)PyTuple_GET_ITEM(order, i));
-        found = PyDict_GetItem(names, name);
-        Py_DECREF(names);
-    }
-    return found && Py_TYPE(found)->tp_descr_get == NULL ? found : NULL;
+    return peek_at_attribute(owner, name);
 }
 
 static PyObject *load_from_module(PyObject *module, PyObject *name, PyObject *position)

@@ -207,6 +207,11 @@ class Context(IntBuilder, ABC):
         found = self.load("ptr", reference, "PyObject.ob_type", ir.FIXED)
         return self.any_of(*(self.compare("eq", found, ir.address_of(cls)) for cls in classes))
 
+    def keeps_its_instances(self, cls: type) -> bool:
+        """Whether nothing assigns to the `__class__` of one."""
+        is_assigned = self.is_assigned("class attribute", cls, "__class__", False)
+        return not is_assigned and self.assumptions.holds("classes stay")
+
     def class_attribute(self, cls: type, name: str) -> object:
         return self.assumptions.class_attribute(cls, name)
 

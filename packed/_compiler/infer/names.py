@@ -61,7 +61,7 @@ def assumed(
         if not is_constant:
             return varying(c, owner, key, value, read)
         c.assumptions.watch(source, owner, key, value, is_weak=True)  # so only this very object
-        return _guessed(c, owner, key, partial(_if_same, c, value), read)
+        return looked_up(c, owner, key, partial(_if_same, c, value), read)
     # A library may well replace a function of its own with an equivalent.
     must_last = is_data or not (isinstance(owner, dict) and is_library_module(owner))
     c.assumptions.watch(source, owner, key, value, is_weak=not is_constant, must_last=must_last)
@@ -80,7 +80,7 @@ def varying(c: Context, owner: object, name: str, value: object, read: Read) -> 
         likely = ty.join(likely, stored)
     if likely == ty.ANY or is_definition(value):
         return Value(ty.ANY, read())
-    return _guessed(c, owner, name, partial(likely.unbox, c), read)
+    return looked_up(c, owner, name, partial(likely.unbox, c), read)
 
 
 def _if_same(c: Context, value: object, found: ir.Atom, otherwise: ir.Block) -> Value:
@@ -88,20 +88,28 @@ def _if_same(c: Context, value: object, found: ir.Atom, otherwise: ir.Block) -> 
     return constant(value)
 
 
-def _guessed(c: Context, owner: object, name: str, unbox: Unbox, read: Read) -> Value:
-    """With the GIL a look-up is as a load, which a loop that runs no Python makes only once."""
+def looked_up(c: Context, owner: object, name: str, unbox: Unbox, read: Read) -> Value:
+    """A guess at data of an instance, which is given as a `Value`, or of any other owner.
+
+    With the GIL a look-up is as a load, which a loop that runs no Python makes only once.
+    """
     if not HAS_GIL:
         found = read()
         return c.or_else(partial(unbox, found), lambda: Value(ty.UNEXPECTED, found))
 
     def likely(otherwise: ir.Block) -> Value:
+        holder = owner.atom if type(owner) is Value else ir.address_of(owner)
         position = position_in(owner, name) if isinstance(owner, dict) else 0
-        given = ir.address_of(owner), ir.address_of(sys.intern(name)), ir.word(position)
+        given = holder, ir.address_of(sys.intern(name)), ir.word(position)
         found = c.emit("look_up", "ptr", *given, detail=_NAMES)
         c.leave_unless(c.nonzero(found), otherwise)
         return unbox(c.emit("borrow", "ref", found), otherwise)
 
-    return c.or_else(likely, lambda: Value(ty.UNEXPECTED, read()))
+    def unlikely() -> Value:
+        with c.guessed_wrong():
+            return Value(ty.UNEXPECTED, read())
+
+    return c.or_else(likely, unlikely)
 
 
 def lifted(c: Context, value: object) -> Value:

@@ -24,9 +24,11 @@ from packed._compiler.infer.body import Body, Frame
 from packed._compiler.infer.builder import Unreachable
 from packed._compiler.infer.findings import Findings, describe
 from packed._compiler.infer.resuming import Resuming
+from packed._compiler.infer.stores import Namespace
 from packed._compiler.infer.table import ask
 from packed._compiler.infer.ty import Value
 from packed._compiler.options import Options
+from packed._compiler.runtime.watches import Source
 
 # A callee is inferred at once, up to this depth, and otherwise waits on the worklist.
 _MOST_NESTED = 12
@@ -48,8 +50,11 @@ class Instance:
 
 
 class Program:
-    def __init__(self, assumptions: Assumptions, package: str, findings: Findings | None) -> None:
-        self.assumptions, self.package, self.depth = assumptions, package, 0
+    def __init__(
+        self, assumptions: Assumptions, home: Namespace, findings: Findings | None
+    ) -> None:
+        self.assumptions, self.home, self.depth = assumptions, home, 0
+        self.package = str(home.get("__name__")).partition(".")[0]
         self.findings = findings  # they hold all the IR that was tried, so are kept only if wanted
         self.instances: dict[tuple[ty.Scope, Signature], Instance] = {}
         self.scopes: dict[tuple[int, int, Options], ty.Scope] = {}
@@ -212,6 +217,13 @@ class Inference(Resuming):
                 hints[key] = wider.widened()
                 self.program.worklist |= self.program.readers[key]
 
+    def is_assigned(self, source: Source, owner: object, name: str, is_data: bool) -> bool:
+        key, found = (id(owner), name), self.assumptions.assigned
+        if key not in found:
+            home = self.scope.namespace if self.instance else self.program.home
+            found[key] = self.assumptions.stores.may_assign(home, source, owner, name, is_data)
+        return found[key]
+
     def unwatched(self, value: object, expected: ty.Type) -> Value:
         self.program.unwatched[id(value)] = ir.ObjectAddress("ptr", value), expected
         reference = self.emit("borrow", "ref", ir.ObjectAddress("ptr", value))
@@ -307,12 +319,11 @@ def infer(
     with_findings: bool = False,
 ) -> tuple[ir.Function, list[ty.Type], Findings]:
     """The IR for a call with arguments like these, their types, and what else was found."""
-    package = str(function.__globals__.get("__name__")).partition(".")[0]
     types, classes = list(map(ty.type_of, arguments)), list(map(type, arguments))
     while True:
         assumptions.start_again()
         findings = Findings()
-        program = Program(assumptions, package, findings if with_findings else None)
+        program = Program(assumptions, function.__globals__, findings if with_findings else None)
         entry = Inference(program, None).entry_for(function, types, classes, options)
         if assumptions.were_sound():
             assumptions.finish()

@@ -13,7 +13,6 @@ from packed._compiler.infer.calls import Caller
 from packed._compiler.infer.stores import is_assigned_within
 from packed._compiler.infer.ty import Value, constant
 from packed._compiler.runtime import failures
-from packed._compiler.runtime.watches import Source
 
 State = dict[str, Value]
 NO_VALUE = Value(ty.UNBOUND)
@@ -49,13 +48,6 @@ class Statements(Caller):
 
     def is_read_later(self, variable: str) -> bool:
         return self.body.is_read_after(variable, self.source, self.statement)
-
-    def is_assigned(self, source: Source, owner: object, name: str, is_data: bool) -> bool:
-        key, found = (id(owner), name), self.assumptions.assigned
-        if key not in found:
-            question = self.scope.namespace, source, owner, name, is_data
-            found[key] = self.assumptions.stores.may_assign(*question)
-        return found[key]
 
     def add(self, operation: ir.Operation) -> None:
         is_call = operation.opcode in ("invoke", "routine") and operation.runs_python

@@ -82,7 +82,7 @@ class ListSubclass(List):
     """Of a class that derives from `list` and keeps its special methods."""
 
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
-        is_usable = acts_as_list(c, self.exact) and c.assumptions.holds("classes stay")
+        is_usable = acts_as_list(c, self.exact) and c.keeps_its_instances(self.exact)
         c.leave_unless(c.has_class(reference, self.exact) if is_usable else ir.FALSE, otherwise)
         return Value(self, reference)
 

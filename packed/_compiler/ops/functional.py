@@ -1,18 +1,63 @@
-"""`operator`'s getters, `functools` and `bisect`."""
+"""Functions as arguments, `operator`'s getters, `functools` and `bisect`."""
 
 from __future__ import annotations
 
 import bisect
 import functools
 import operator
+import sys
 from functools import partial
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import cast
 
 from packed._compiler import ir
 from packed._compiler.infer import Arguments, Context, Keywords, Value, need, rule, ty
-from packed._compiler.infer.calls import call_value
+from packed._compiler.infer.calls import Caller, call_value
+from packed._compiler.infer.names import is_definition
+from packed._compiler.infer.stores import Namespace, is_library_file
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.stdlib import bisection, iterables
+
+
+class Passed(ty.Type):
+    """A lambda or a local function that a call is given. It is unboxed as a `Closure`."""
+
+    code: ty.Known
+    namespace: ty.Known
+    defaults: ty.Type
+    contents: tuple[ty.Type, ...]  # of its cells
+
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
+        code, namespace = cast(CodeType, self.code.value), cast(Namespace, self.namespace.value)
+        assert isinstance(c, Caller)
+        if not c.assumptions.holds("unchanged", code):
+            return Value(ty.ANY, reference)
+        cells = [ty.Cell(CellType, (code, name)) for name in code.co_freevars]
+        for cell, content in zip(cells, self.contents, strict=True):
+            c.add_hint(cell.name, content)
+        closure = ty.Closure(
+            (ty.ANY, self.defaults, *cells), c.scope_of(code, namespace, c.options)
+        )
+        return closure.unbox(c, reference, otherwise)
+
+    def __str__(self) -> str:
+        return cast(CodeType, self.code.value).co_name
+
+
+@ty.classifier
+def function_type(value: object, depth: int) -> ty.Type | None:
+    """One that a module names is itself. Any other is known by its code, since it may be new."""
+    if depth or not is_definition(value) or isinstance(value, type | ModuleType | MethodType):
+        return None
+    home = sys.modules.get(getattr(value, "__module__", None) or "")
+    if home and vars(home).get(getattr(value, "__name__", "")) is value:
+        return ty.Known(value)
+    if not isinstance(value, FunctionType) or is_library_file(value.__code__.co_filename):
+        return None
+    held = (None if each == CellType() else each.cell_contents for each in value.__closure__ or ())
+    parts = (ty.type_of(each, 1).reboxed() for each in (value.__defaults__, *held))
+    return Passed(ty.Known(value.__code__), ty.Known(value.__globals__), next(parts), tuple(parts))
 
 
 class Prepared(ty.Composite):

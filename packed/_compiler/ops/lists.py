@@ -133,7 +133,7 @@ def copy(c: Context, items: Value) -> Value:
 @rule(call_class)
 def construct_subclass(c: Context, cls: type, arguments: Arguments, keywords: Keywords) -> Value:
     need(isinstance(collections.collection_class(cls), collections.ListSubclass))
-    need(not keywords and len(arguments) < 2 and c.assumptions.holds("classes stay"))
+    need(not keywords and len(arguments) < 2 and c.keeps_its_instances(cls))
     need(collections.acts_as_list(c, cls, "__new__", "__init__"))
     need(is_built_in(c, type(cls), "__call__"))
     result = made(c, cls, c.routine("list_of_class", cls))

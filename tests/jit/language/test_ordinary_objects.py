@@ -216,18 +216,6 @@ def test_bigint_lets_integers_grow():
         growing(3)
 
 
-def test_an_instance_may_change_its_class():
-    class Closed(Tally):
-        pass
-
-    def work():
-        tally = Tally()
-        tally.__class__ = Closed
-        return isinstance(tally, Closed)
-
-    assert agree(work) is True
-
-
 def test_a_keyword_may_have_any_name():
     class Named(PackedObject):
         c: int

@@ -9,8 +9,8 @@ import dataclasses
 import enum
 import operator
 from contextlib import suppress
-from functools import cached_property
-from types import FunctionType, MemberDescriptorType
+from functools import cached_property, partial
+from types import FunctionType, MemberDescriptorType, SimpleNamespace
 
 from packed import _core
 from packed._compiler import ir
@@ -18,7 +18,7 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Arguments, Context, Keywords, Value, constant, need, rule, ty
 from packed._compiler.infer.assumptions import find_in_class, is_descriptor
 from packed._compiler.infer.calls import call_class, is_library_class
-from packed._compiler.infer.names import as_callee
+from packed._compiler.infer.names import as_callee, looked_up
 from packed._compiler.ops.attributes import bind, check_initialised, from_class, is_built_in
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.runtime.watches import ABSENT
@@ -38,12 +38,14 @@ class Ordinary(ty.Boxed):
         for name, sample in self.samples:
             c.add_hint((Ordinary, self.exact, name), sample)
         is_exact = c.has_class(reference, self.exact)
-        c.leave_unless(is_exact if c.assumptions.holds("classes stay") else ir.FALSE, otherwise)
+        c.leave_unless(is_exact if c.keeps_its_instances(self.exact) else ir.FALSE, otherwise)
         return Value(self, reference)
 
 
 def is_ordinary(cls: type) -> bool:
-    """Whether the program has written the class in Python, from `object` up."""
+    """Whether it is a namespace, or the program has written it in Python, from `object` up."""
+    if cls is SimpleNamespace or (cls.__module__, cls.__name__) == ("argparse", "Namespace"):
+        return True
     if cls is object or _core.class_info(cls) or isinstance(cls, enum.EnumType):
         return False
     bases = cls.__mro__[:-1]
@@ -93,7 +95,10 @@ def attribute(c: Context, instance: Value, name: str) -> Value:
     if found is not ABSENT and not is_slot:
         guesses.append(ty.type_of(found).reboxed())
     likely = ty.join_all(filter(None, guesses)) if any(guesses) else ty.UNEXPECTED
-    return c.guess(c.interpret(getattr, instance, name), likely)
+    if ty.is_unknown(likely):
+        return c.guess(c.interpret(getattr, instance, name), likely)
+    unbox = partial(likely.unbox, c)
+    return looked_up(c, instance, name, unbox, lambda: c.interpret(getattr, instance, name).atom)
 
 
 @rule([setattr, object.__setattr__], Ordinary, str, ty.Type)
@@ -106,7 +111,7 @@ def note_attribute(c: Context, instance: Value, name: str, value: Value) -> None
 
 @rule(call_class, fallback=True)
 def construct(c: Context, cls: type, arguments: Arguments, keywords: Keywords) -> Value:
-    need(is_ordinary(cls) and c.assumptions.holds("classes stay"))
+    need(is_ordinary(cls) and c.keeps_its_instances(cls))
     need(is_built_in(c, type(cls), "__call__"))
     initialise = c.class_attribute(cls, "__init__")
     need(c.class_attribute(cls, "__new__") is vars(object)["__new__"])

@@ -15,12 +15,15 @@ from packed._compiler.infer.calls import is_library_class
 from packed._compiler.infer.ty import is_unknown
 from packed._compiler.ops.collections import List, collection
 from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
+from packed._compiler.ops.storage import codecs, runs
 from packed._compiler.ops.storage.places import Instance
+from packed._compiler.ops.storage.records import info_in, is_one_record, settable_codec
 from packed._compiler.ops.storage.references import MIXED_RECORDS
 from packed._compiler.runtime.watches import ABSENT
 from packed._schema.referents import is_linkable, subclasses_of
 
 _MOST_CLASSES = 12
+_NUMBERS: dict[type, ty.Type] = {codecs.Integer: ty.I64, codecs.Real: ty.FLOAT}
 
 
 def _guessed(likely: ty.Type, function: object, c: Context, *operands: Value) -> Value:
@@ -59,6 +62,18 @@ def as_record(function: object, c: Context, value: Value, name: str, *stored: Va
     classes = _nearest(c, need(_record_classes_with(name)))
     need(len(classes) <= _MOST_CLASSES)
     return _guessed(Instance(classes), function, c, value, constant(name), *stored)
+
+
+@rule.for_each([setattr], is_one_record, str, is_unknown)
+def as_the_field(function: object, c: Context, record: Value, name: str, value: Value) -> Value:
+    likely = need(_NUMBERS.get(type(settable_codec(info_in(record), name))))
+    return _guessed(likely, function, c, record, constant(name), value)
+
+
+@rule.for_each([operator.setitem], runs.is_sequence, ty.Whole, is_unknown)
+def as_the_element(function: object, c: Context, *operands: Value) -> Value:
+    likely = need(_NUMBERS.get(type(runs.element_codec(operands[0].type))))
+    return _guessed(likely, function, c, *operands)
 
 
 # Not for arithmetic on ints, where Python's have more room.

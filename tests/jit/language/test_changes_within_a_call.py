@@ -382,3 +382,27 @@ def test_a_store_that_only_races_with_a_nogil_call_neither_stops_it_nor_holds_th
     module.LIMIT = flags[1] = 3
     thread.join()
     assert results in ([2], [3]) and work(flags) == 3
+
+
+CHANGING_CLASS = """
+class Open:
+    def __len__(self): return 1
+
+class Closed(Open):
+    def __len__(self): return 2
+
+def close(door):
+    door.__class__ = eval("Closed")  # and so this is interpreted
+
+def work(given):
+    made = Open()
+    for door in given, made:
+        {change}
+    return isinstance(given, Closed), len(given), isinstance(made, Closed), len(made)
+"""
+
+
+@pytest.mark.parametrize("change", ["door.__class__ = Closed", "close(door)"])
+def test_an_instance_may_change_its_class(change):
+    module = module_of(CHANGING_CLASS.format(change=change))
+    assert packed.jit(module.work)(module.Open()) == (True, 2, True, 2)

@@ -61,3 +61,11 @@ def test_a_result_whose_form_depends_on_a_value():
         return np.array(a, ndmin=n), np.diff(a[::-1], n - 2)
 
     same(make, np.array([1.0, 2.0]), 2)
+
+
+def test_a_float32_is_divided_and_scaled_in_its_own_width():
+    def compute(x, y):
+        return x // y, x // 0.3, divmod(x, y), np.degrees(y), np.radians(y)
+
+    for x, y in (2146591.2, -0.3931192), (-66519468.0, 1.1), (-0.0, 1.1):
+        same(compute, np.float32(x), np.float32(y))

@@ -262,7 +262,8 @@ def _by_libm(name: str, c: Context, *reals: ir.Atom) -> ir.Atom:
     return c.math(name, *reals, flags=c.options.fastmath)
 
 
-def _scaled(factor: float, c: Context, x: ir.Atom) -> ir.Atom:
+def _scaled(ufunc: np.ufunc, c: Context, x: ir.Atom) -> ir.Atom:
+    factor = float(ufunc(np.float32(1) if x.kind == "f32" else 1.0))
     return c.binary("fmul", x, ir.Literal(x.kind, factor))
 
 
@@ -284,8 +285,7 @@ _INVERSES = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
 _FORMULAS: dict[str, Formula] = {
     **{name: partial(_by_libm, name) for name in _LIBM},
     **{f"arc{name}": partial(_by_libm, f"a{name}") for name in _INVERSES},
-    **dict.fromkeys(("degrees", "rad2deg"), partial(_scaled, 180 / math.pi)),
-    **dict.fromkeys(("radians", "deg2rad"), partial(_scaled, math.pi / 180)),
+    **{f.__name__: partial(_scaled, f) for f in (np.degrees, np.rad2deg, np.radians, np.deg2rad)},
     "divide": lambda c, x, y: compute(c, "fdiv", x, y),
     "isnan": lambda c, x: c.compare("uno", x, x),
     "isinf": lambda c, x: c.compare("oeq", c.math("fabs", x), math.inf),

@@ -110,28 +110,28 @@ def divide_ints(c: Context, left: Value, right: Value) -> Value:
     return c.usually(is_plain, natively, ty.FLOAT, operator.truediv, left, right)
 
 
-@rule.for_each(with_in_place("mod"), ty.Float, Number, either_order=True)
-def remainder(function: object, c: Context, left: Value, right: Value) -> Value:
-    result, (first, second) = _alike(c, left, right)
-    _check_divisor(c, function, second)
-    rest, zero = c.math("fmod", first, second), ir.Literal(first.kind, 0.0)
-    differs = c.binary("xor", c.compare("olt", second, zero), c.compare("olt", rest, zero))
-    rest_or_next = c.select(differs, c.binary("fadd", rest, second), rest)
-    signed_zero = c.math("copysign", zero, second)
-    return Value(result, c.select(c.compare("une", rest, zero), rest_or_next, signed_zero))
-
-
-@rule.for_each(with_in_place("floordiv"), ty.Float, Number, either_order=True)
-def floor_divide(function: object, c: Context, left: Value, right: Value) -> Value:
-    first, second = c.as_float(left).atom, c.as_float(right).atom
-    _check_divisor(c, function, second)
-    quotient = Value(ty.FLOAT, c.routine("floor_divide", first, second))
-    return c.coerce(quotient, _alike(c, left, right)[0])
-
-
-@rule.for_each([divmod], ty.Float, Number, either_order=True)
-def quotient_and_remainder(function: object, c: Context, left: Value, right: Value) -> Value:
-    return ty.Tuple.of(form(function, c, left, right) for form in (floor_divide, remainder))
+@rule.for_each([*with_in_place("floordiv", "mod"), divmod], ty.Float, Number, either_order=True)
+def divide(function: object, c: Context, left: Value, right: Value) -> Value:
+    """By the steps that CPython and NumPy take, in the operands' own width."""
+    result, (x, y) = _alike(c, left, right)
+    _check_divisor(c, function, y)
+    rest, zero, one = c.math("fmod", x, y), ir.Literal(x.kind, 0.0), ir.Literal(x.kind, 1.0)
+    is_inexact, signed_zero = c.compare("une", rest, zero), c.math("copysign", zero, y)
+    differs = c.binary("xor", c.compare("olt", y, zero), c.compare("olt", rest, zero))
+    part = c.select(is_inexact, c.select(differs, c.binary("fadd", rest, y), rest), signed_zero)
+    if OPERATORS.get(function) == "mod":
+        return Value(result, part)
+    near = c.binary("fdiv", c.binary("fsub", x, rest), y)
+    near = c.binary("fsub", near, c.select(c.all_of(is_inexact, differs), one, zero))
+    whole = c.math("floor", near)
+    is_short = c.compare("ogt", c.binary("fsub", near, whole), 0.5)
+    whole = c.binary("fadd", whole, c.select(is_short, one, zero))
+    # It has the sign of the true quotient even if it is zero, and is that if the divisor is zero.
+    whole = c.math("copysign", whole, c.binary("fmul", x, c.math("copysign", one, y)))
+    if c.options.divides_as_numpy:
+        whole = c.select(c.compare("oeq", y, zero), c.binary("fdiv", x, y), whole)
+    both = Value(result, whole), Value(result, part)
+    return ty.Tuple.of(both) if function is divmod else both[0]
 
 
 @rule.for_each([*with_in_place("pow"), pow], ty.Float, Number, either_order=True)

@@ -41,9 +41,8 @@ def add_side_exits(function: ir.Function, is_hot: bool) -> bool:
     flow = ir.Flow(function)
     if not any(each.opcode == "doubt" for each in ir.operations_in(flow.blocks)):
         return False
-    looping = (block for loop in flow.loops.values() for block in loop.blocks)
     doubts: dict[ir.Block, ir.Operation] = {}  # by the block that they now end
-    for block in flow.blocks if is_hot else dict.fromkeys(looping):
+    for block in flow.blocks if is_hot else _serving_loops(flow):
         for doubt in [each for each in block.operations if each.opcode == "doubt"]:
             doubts[block], rest = doubt, block.cut_at(doubt)
             block.operations.append(doubt)
@@ -65,6 +64,18 @@ def add_side_exits(function: ir.Function, is_hot: bool) -> bool:
         drop_doubts(general.function)
     drop_doubts(function)
     return True
+
+
+def _serving_loops(flow: ir.Flow) -> list[ir.Block]:
+    """The blocks of loops, and those before them that make the unions which they take apart."""
+    looping = [block for loop in flow.loops.values() for block in loop.blocks]
+    tested = (atom for block in looping for atom in block.used() if atom.kind == "i32")
+    tags = set(ir.reachable(tested, lambda atom: flow.inputs.get(atom, ())))
+    joins = (block for block in flow.blocks if not tags.isdisjoint(block.parameters))
+    arms = ir.reachable(
+        joins, lambda b: [it for it in flow.predecessors[b] if it not in flow.usual]
+    )
+    return list(dict.fromkeys([*looping, *arms]))
 
 
 def _live_into(rests: list[ir.Block], flow: ir.Flow) -> dict[ir.Block, list[ir.Variable]] | None:

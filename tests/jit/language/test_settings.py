@@ -47,6 +47,7 @@ def advance(settings):
 @pytest.mark.parametrize("holder", [Plain, Slotted, SimpleNamespace, argparse.Namespace])
 def test_attributes_are_read_once_for_a_loop_and_followed_between_calls(holder):
     settings, compiled = holder(step=0.5, movers=Pile[Mover].zeros(99)), packed.jit(advance)
+    assert is_vectorised(advance, settings) or not HAS_GIL
     for settings.step in 0.5, 2.0, 1, True:
         compiled(settings)
     assert {mover.x for mover in settings.movers} == {4.5}

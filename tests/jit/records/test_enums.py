@@ -254,3 +254,20 @@ def test_a_strict_field_takes_the_int_of_a_field_that_has_no_member_but_no_float
         row.real = single
 
     assert agree(copy, Row(), np.float32(1)) is TypeError
+
+
+def test_a_value_past_a_signed_word_survives_a_wrong_guess():
+    class Mask(enum.Enum):
+        TOP, LOW = 2**63, 5
+
+    def second(first, second):
+        return second
+
+    def last(mask, items, other, index):
+        for item in items:
+            found = second(item, (mask.value, other)[index])
+        return found
+
+    compiled = packed.jit(last)
+    assert compiled(Mask.TOP, [1] * 20, object(), 0) == 2**63
+    assert compiled(Mask.TOP, [1] * 20 + ["a"], object(), 0) == 2**63

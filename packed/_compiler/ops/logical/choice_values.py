@@ -67,8 +67,9 @@ class Choice(ty.Type):
 
     @cached_property
     def cls(self) -> type | None:
+        """Never `int`, since a union takes one word of that class for the number itself."""
         classes = set(map(type, self.options))
-        return classes.pop() if len(classes) == 1 else None
+        return classes.pop() if len(classes) == 1 and int not in classes else None
 
     def merged(self, other: Self) -> ty.Type:
         return self if self == other else replace(self, only=None)

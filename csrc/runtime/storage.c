@@ -17,10 +17,9 @@ static int resolve_with_gil(PyObject *view, bool writing, Place *place)
     return result;
 }
 
-/* The address of a part of a view, which is given by its place in both forms. The caller has the
- * GIL, or has pinned the view's root. */
-static char *locate_view(PyObject *view, int64_t writing, int64_t offset, int64_t column,
-                         int64_t column_offset)
+/* As `locate_view`, for any view. It is apart so that the usual case needs no frame. */
+static Py_NO_INLINE char *resolve_view(PyObject *view, int64_t writing, int64_t offset,
+                                       int64_t column, int64_t column_offset)
 {
     Place place;
     const Position *at = record_body(view);
@@ -31,6 +30,25 @@ static char *locate_view(PyObject *view, int64_t writing, int64_t offset, int64_
     }
     pk_part part = {(int32_t)offset, 0, (int32_t)column, (int32_t)column_offset};
     return pk_span_lane(&place.span, &part).first;
+}
+
+/* The address of a part of a view, which is given by its place in both forms. The caller has the
+ * GIL, or has pinned the view's root. */
+static char *locate_view(PyObject *view, int64_t writing, int64_t offset, int64_t column,
+                         int64_t column_offset)
+{
+    const Position *at = record_body(view);
+    uint64_t barred = PK_CLOSED | (writing ? PK_READONLY : 0);
+    if (at->can_seek || at->anchor != IN_STORE || !is_plainly_valid(at, barred)) {
+        return resolve_view(view, writing, offset, column, column_offset);
+    }
+    const pk_store *store = ((Container *)at->owner)->store;
+    if (!store->split) {
+        return store->columns[0] + at->index * store->type->size + at->offset + offset;
+    }
+    column = at->column + (at->split ? column : 0);
+    offset = at->split ? column_offset : at->offset + offset;
+    return store->columns[column] + at->index * store->type->columns[column].size + offset;
 }
 
 static int is_spared(PyObject *label, Container *root, int64_t index, uint64_t epoch)

@@ -86,9 +86,14 @@ def ask(hook: object, matched: Sequence[Value], c: object, *given: object) -> Va
     return next(filter(None, results), None)
 
 
+def is_cythons(function: object) -> bool:
+    return type(function).__name__ == "cython_function_or_method"
+
+
 def is_genuine(function: object) -> bool:
     """False for a mock, or other code that a program has put in the place of a library's."""
-    home = (function if isinstance(function, type) else type(function)).__module__
+    has_home = isinstance(function, type) or is_cythons(function)
+    home = (function if has_home else type(function)).__module__
     if isinstance(function, FunctionType):
         home = function.__globals__.get("__name__", "")
     return home.partition(".")[0] in _LIBRARIES

@@ -14,12 +14,15 @@ from types import BuiltinFunctionType, FunctionType
 
 from packed._compiler.infer import Context, Value, rule, ty
 from packed._compiler.infer.calls import after_python
+from packed._compiler.infer.table import is_cythons
 from packed._core import Container
 
 # Modules that wait, by how their names start, until inference meets something from a library.
 _TIMES = ("logical.ticks", "logical.time_")
+_NUMPY_RANDOM = ("numpy.random", "numpy.random.mtrand", "numpy.random._generator")
 _WAITING = {
     "numpy": ("arrays.numpy_", *_TIMES),
+    **dict.fromkeys(_NUMPY_RANDOM, ("arrays.numpy_", "arrays.random_", *_TIMES)),
     "datetime": _TIMES,
     "decimal": ("logical.decimal_",),
     "enum": ("logical.enum_",),
@@ -60,7 +63,7 @@ def notice(value: object, depth: int = 0) -> None:
     cls = type(value)
     if cls is BuiltinFunctionType:
         notice(value.__self__)  # type: ignore[attr-defined]
-    own = [value] if cls in (FunctionType, BuiltinFunctionType) else []
+    own = [value] if cls in (FunctionType, BuiltinFunctionType) or is_cythons(value) else []
     for each in (*own, *(value if issubclass(cls, type) else cls).__mro__):  # type: ignore[attr-defined]
         _load_for(str(getattr(each, "__module__", "")))
 
@@ -71,6 +74,13 @@ def _notice_numpy(c: Context, *operands: Value | str) -> None:
     """A column is an array, and a bool may be NumPy's."""
     if "numpy" in sys.modules:
         _load_for("numpy")
+
+
+@rule(getattr, ty.Known, str, first=True)
+def _import_numpy_random(c: Context, owner: Value, name: str) -> None:
+    """NumPy leaves that until it is first read, which may be by this function."""
+    if name == "random" and "numpy" in sys.modules and owner.known is sys.modules["numpy"]:
+        importlib.import_module("numpy.random")
 
 
 @rule(after_python)

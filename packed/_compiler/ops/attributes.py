@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Hashable
 from functools import partial
 from types import FunctionType, MethodDescriptorType, ModuleType, WrapperDescriptorType
@@ -15,6 +16,7 @@ from packed._compiler.infer import Context, Value, constant, need, rule, ty
 from packed._compiler.infer.assumptions import Varying, is_descriptor, is_mutable_class
 from packed._compiler.infer.calls import by_api
 from packed._compiler.infer.names import assumed, place_of, position_in, varying
+from packed._compiler.infer.stores import is_library_module
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT
@@ -133,6 +135,20 @@ def attribute_of_module(c: Context, module: Value, name: str) -> Value:
 
     need(name in namespace)
     return assumed(c, "global", namespace, name, namespace[name], read)
+
+
+@rule(intrinsics.import_name, str, ty.Type, ty.Type, ty.Int)
+def import_name(c: Context, name: str, namespace: Value, names: Value, level: Value) -> Value:
+    """An import within a function is likely to give the library that is loaded now."""
+    module = sys.modules.get(name.partition(".")[0] if names.type == ty.NONE else name)
+    need(level.known == 0 and type(module) is ModuleType and is_library_module(vars(module)))
+    found = c.interpret(intrinsics.import_name, name, namespace, names, level)
+    return c.guess(found, ty.Known(module))
+
+
+@rule(intrinsics.import_from, ty.Known, str)
+def import_from(c: Context, module: Value, name: str) -> Value:
+    return attribute_of_module(c, module, name)
 
 
 @rule(getattr, type, str)

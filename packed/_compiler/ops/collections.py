@@ -22,6 +22,7 @@ from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.stdlib import iterables, list_methods
+from packed._core import Container
 
 MAPPINGS = (dict, defaultdict, Counter, OrderedDict)
 _CLASSES = (list, tuple, set, frozenset, deque, *MAPPINGS)
@@ -175,6 +176,7 @@ def item_type(c: Context, items: Value) -> ty.Type:
         return guess_at(c, items)
     given = items.type
     is_built_in = isinstance(given, View | ty.Iterator) or given.cls in (tuple, range, str)
+    is_built_in |= issubclass(given.cls or object, Container) and not isinstance(given, ty.Object)
     if not is_built_in or any(isinstance(p, ty.Generator | ty.Resumable) for p in given.walk()):
         return ty.UNEXPECTED
     found: ty.Type = ty.UNEXPECTED

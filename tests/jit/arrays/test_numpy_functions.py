@@ -146,6 +146,9 @@ def test_a_column_is_reduced_natively():
         *("a * 2", "1.5 - a.T", "a > 2", "-a[0]", "np.sqrt(a)", "a.astype(np.uint8)", "a ** 2"),
         *("a.sum(axis=0)", "a.reshape(-1)", "a[:, ::2].reshape(-1)", "a.ravel()", "a @ a.T"),
         *("np.cumsum(a)", "np.argsort(a[0])", "a[0][a[0] > 0]", "np.where(a > 1, a, 0)"),
+        *("np.pad(a, n)", "np.roll(a, n, axis=0)", "np.bincount(a[0])", "np.where(a[0] > n)[0]"),
+        *("np.meshgrid(a[0], a[0])[1]", "a - np.median(a)", "np.random.default_rng(1).random(n)"),
+        "np.random.default_rng(n).integers(0, 9, size=(n, 2))",
     ],
 )
 def test_what_numpy_makes_is_indexed_natively(expression):
@@ -278,3 +281,44 @@ def test_a_long_sum_is_rounded_as_numpys_whether_or_not_it_is_buffered():
         rows["f1"] = values = np.random.default_rng(length).normal(size=length)
         for a in values, rows["f1"], values.astype(">f8"):
             assert add_up(a) == a.sum()
+
+
+def test_draws_are_numpys_and_their_arrays_are_indexed_natively():
+    def walk(generator, count):
+        steps, signs = np.random.normal(0, 1, count), generator.choice(np.array([-1, 1]), count)
+        place = np.random.rand() + generator.uniform(high=2.0)
+        for index in range(count):
+            place += steps[index] * signs[index]
+        return place, np.random.rand(), generator.random()
+
+    found, state = [], np.random.get_state()
+    for function in (walk, natively(walk)):
+        np.random.seed(1)
+        found.append(function(np.random.default_rng(2), 9))
+    np.random.set_state(state)
+    assert found[0] == found[1]
+
+
+def test_the_mean_of_a_vector_is_numpys():
+    def means(a):
+        return a.mean(), np.mean(a[::-2])
+
+    compiled, numbers = in_a_loop(means), np.random.default_rng(1).normal(0, 1000, 9000)
+    for length in (1, 7, 129, 9000):
+        assert compiled(numbers[:length]) == means(numbers[:length])
+    assert math.isnan(compiled(numbers[:0])[0])
+
+
+def test_a_row_is_assigned_a_tuple():
+    def rotate(a):
+        for i in range(len(a)):
+            a[i] = a[i, 1], a[i, 0], i
+            a[i, 1:] = (a[i, 0] + a[i, 2],)
+        return a.tolist()
+
+    compiled = natively(rotate)
+    for shape in (4, 3), (3, 4), (6, 2):
+        ours, theirs = (np.arange(12.0).reshape(shape) for _ in range(2))
+        assert outcome(compiled, ours) == outcome(rotate, theirs)
+        assert ours.tolist() == theirs.tolist()
+    assert outcome(compiled, np.broadcast_to(np.ones(3), (2, 3))) is ValueError

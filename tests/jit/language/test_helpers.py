@@ -1,6 +1,8 @@
 """Plain functions and methods that compiled code calls."""
 
+import math
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -97,3 +99,53 @@ def test_an_overflow_can_be_caught():
 
     compiled = packed.jit(checked=True)(store)
     assert [agree(compiled, Counter(), count) for count in (1, 2**31)] == [True, False]
+
+
+def passing_on(function, **added):
+    def wrapper(*arguments, **keywords):
+        if arguments[0] < 0:
+            dict.update(keywords, added.items())
+        return function(*arguments, **keywords)
+
+    return wrapper
+
+
+def decorator(function):
+    def wrapper(*arguments, **keywords):
+        return function(*arguments, **keywords)
+
+    return wrapper
+
+
+def shifted(number, by=1):
+    return number + by
+
+
+decorated, sometimes_by_five = decorator(shifted), passing_on(shifted, by=5)
+
+
+def test_a_decorator_passes_its_arguments_on_natively():
+    assert packed.jit(strict=True)(lambda n: sum(decorated(i, 2) for i in range(n)))(4) == 14
+
+
+def test_a_decorator_passes_keywords_on():
+    def work(low):
+        return [(decorated(i, by=3), sometimes_by_five(i)) for i in range(low, 2)]
+
+    assert agree(work, -1) == [(2, 4), (3, 1), (4, 2)]
+    assert agree(lambda: decorated(1, 2, by=3)) is TypeError
+
+
+def test_what_a_function_imports_is_called_natively_and_is_followed(monkeypatch):
+    def work(count):
+        import os.path
+        from math import sqrt
+
+        return sum(sqrt(n) + os.SEEK_END for n in range(count))
+
+    compiled = packed.jit(strict=True)(work)
+    assert compiled(2) == 5.0
+    monkeypatch.setitem(sys.modules, "math", SimpleNamespace(sqrt=math.exp))
+    assert compiled(1) == 3.0
+    monkeypatch.setitem(sys.modules, "math", sys)
+    assert agree(compiled, 1) is ImportError

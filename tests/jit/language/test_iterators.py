@@ -274,3 +274,40 @@ def test_accumulate_adds_when_its_function_turns_out_to_be_none():
         return [list(itertools.accumulate(items, function)) for function in [max, None]]
 
     assert agree(work, [2, 1]) == [[2, 2], [2, 3]]
+
+
+@both_families
+def test_pairs_of_records_are_reached_natively(family):
+    def exchange(items):
+        for first, second in itertools.combinations(items, 2):
+            first.value += second.value
+        for first, second in itertools.product(items[1:], items):
+            second.value -= first.value % 3
+
+    agree(packed.jit(strict=True)(exchange), cells(family))
+
+
+def test_pairs_of_records_go_stale_as_views_do():
+    def shrink(items):
+        for first, second in itertools.combinations(items, 2):
+            first.value += second.value
+            del items[-1]
+
+    assert agree(shrink, cells()) is packed.StaleViewError
+
+
+def test_products_and_pairs_of_ranges_are_nested_loops():
+    def digest(low, high):
+        found = 0
+        for i, j in itertools.combinations(range(low, high), 2):
+            found = (found * 7 + i - 2 * j) % 1009
+        for i, j in itertools.product(range(low, high), repeat=2):
+            found = (found * 7 + i - 2 * j) % 1009
+        for i, j, k in itertools.product(range(high), (3, 1), range(low, 2)):
+            found = (found * 7 + i - 2 * j + 3 * k) % 1009
+        return found
+
+    compiled = packed.jit(digest)
+    for ends in (0, 0), (0, 1), (-2, 4), (3, 1):
+        agree(compiled, *ends)
+    assert "Python objects" not in str(packed.explain(digest, 0, 3))

@@ -177,6 +177,7 @@ def part_of(c: Context, array: Value, key: Value, is_private: bool = False) -> V
 def assign(c: Context, array: Value, key: Value, value: Value) -> Value:
     if isinstance(value.type, ty.Union):
         return c.split(value, lambda member: c.apply(operator.setitem, array, key, member))
+    need(isinstance(array.type, arrays.View) or not ty.is_unknown(value.type))  # NumPy is quicker
     form, indexes = form_of(array), _indexes(c, key)
     column = base_of(array) if form.exact is CheckedArray else None
     if _names_an_item(array, indexes):

@@ -37,21 +37,27 @@ _MAKERS = "empty", "zeros", "ones", "full"
 _FUNCTIONS = (
     *(name + suffix for name in _MAKERS for suffix in ("", "_like")),
     *("arange", "linspace", "eye", "identity", "array", "asarray", "ascontiguousarray", "copy"),
-    *("concatenate", "stack", "where", "flatnonzero", "sort", "diff", "cross", "outer"),
+    *("concatenate", "stack", "where", "flatnonzero", "sort", "outer"),
 )
 # These are methods too.
 _METHODS = (
     *("sum", "prod", "min", "max", "mean", "std", "var", "any", "all", "argmin", "argmax"),
     *("cumsum", "cumprod", "argsort", "searchsorted", "clip", "dot", "ravel"),
 )
+# What these give is only guessed from the samples, since it may depend on values and lengths.
+_GUESSED = (
+    *("append", "argwhere", "average", "bincount", "column_stack", "convolve", "count_nonzero"),
+    *("cross", "diag", "diff", "digitize", "einsum", "flip", "geomspace", "gradient", "histogram"),
+    *("hstack", "interp", "isclose", "lexsort", "logspace", "median", "meshgrid", "nonzero", "pad"),
+    *("percentile", "repeat", "roll", "round", "take", "tile", "transpose", "unique", "vstack"),
+)
 _CALLED = [
-    *(vars(np)[name] for name in (*_FUNCTIONS, *_METHODS)),
-    *(vars(np.ndarray)[name] for name in (*_METHODS, "copy", "astype", "flatten")),
+    *(vars(np)[name] for name in (*_FUNCTIONS, *_METHODS, *_GUESSED)),
+    *(vars(np.ndarray)[name] for name in (*_METHODS, "copy", "astype", "flatten", "nonzero")),
     *{each for each in vars(np).values() if isinstance(each, np.ufunc)},
     np.linalg.norm,
 ]
-# What these give also depends on an exponent, a length or a count.
-_BY_VALUE = (*with_in_place("pow"), np.cross, np.diff)
+_BY_VALUE = (*with_in_place("pow"), *(vars(np)[name] for name in _GUESSED))
 
 
 class _Sampler:
@@ -108,7 +114,7 @@ def _field_sample(field: ty.Type) -> NDArray[np.generic]:
     return np.asarray(array_class(info).zeros(1)[0])
 
 
-def _predict(c: Context, called: object, given: Arguments, named: Keywords) -> tuple[ty.Type, bool]:
+def predict(c: Context, called: object, given: Arguments, named: Keywords) -> tuple[ty.Type, bool]:
     """The likely type of a call's result, and whether that is certain. With none, it declines."""
     assert callable(called)
     sampler = _Sampler(c)
@@ -121,16 +127,22 @@ def _predict(c: Context, called: object, given: Arguments, named: Keywords) -> t
             found = replace(found, is_dense=is_dense and (found.ndim == 1 or result.shape[-1] > 1))
         if isinstance(found, ArrayObject | Scalar):
             return found, sampler.is_certain
+        if isinstance(found, ty.Tuple | ty.Real):
+            return found, False
     raise Declined
+
+
+def call_numpy(c: Context, function: object, arguments: Arguments, keywords: Keywords) -> ir.Atom:
+    named = {name: with_its_width(c, value) for name, value in keywords.items()}
+    return c.interpret(function, *(with_its_width(c, each) for each in arguments), **named).atom
 
 
 @rule.for_each(_CALLED, ..., keywords=True, fallback=True)
 @rule.for_each([operator.neg, operator.invert, abs], Array, fallback=True)
 @rule.for_each([*OPERATORS, *COMPARISONS], Array, ty.Type, either_order=True, fallback=True)
 def typed_call(function: object, c: Context, *arguments: Value, **keywords: Value) -> Value:
-    likely, is_certain = _predict(c, function, arguments, keywords)
-    named = {name: with_its_width(c, value) for name, value in keywords.items()}
-    made = c.interpret(function, *(with_its_width(c, each) for each in arguments), **named).atom
+    likely, is_certain = predict(c, function, arguments, keywords)
+    made = call_numpy(c, function, arguments, keywords)
     is_certain &= function not in _BY_VALUE and "ndmin" not in keywords
     return c.expect(made, likely) if is_certain else c.guess(made, likely)
 
@@ -209,7 +221,7 @@ def _shape_from(c: Context, given: Value) -> list[ir.Atom]:
 def _form_made(c: Context, function: object, given: Arguments, named: Keywords) -> Array:
     """That of a plain array which is not to escape."""
     need(named.keys() <= {"dtype"} and c.assumptions.holds("stays", c.site))
-    form, is_certain = _predict(c, function, given, named)
+    form, is_certain = predict(c, function, given, named)
     need(is_certain and form.cls is np.ndarray)
     return replace(cast(Array, form), is_dense=True)
 

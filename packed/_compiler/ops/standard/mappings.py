@@ -5,11 +5,13 @@ from __future__ import annotations
 import operator
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable
+from functools import partial
 from types import MethodDescriptorType
 
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, need, rule, ty
+from packed._compiler.infer.context import Arm
 from packed._compiler.ops import collections
 from packed._compiler.ops.attributes import unless_hidden
 from packed._compiler.ops.collections import ITEM, VALUE, Collection, View, guess_at, made, note
@@ -127,6 +129,30 @@ def update(c: Context, target: Value, source: Value) -> Value:
     else:
         c.delegate(dict.update, target, source)
     return Value(ty.NONE)
+
+
+def _if_empty(c: Context, named: Value, quickly: Arm, function: object, *given: Value) -> Value:
+    """For the keywords that a decorator passes on, in a dict that nothing is seen to fill."""
+
+    def otherwise() -> Value:
+        with c.guessed_wrong():
+            return c.interpret(function, *given)
+
+    need(isinstance(named.type, Collection) and named.type.cls is dict and named.type.sites)
+    need(guess_at(c, named) == ty.UNEXPECTED)
+    return c.either(c.negated(c.apply(operator.truth, named).atom), quickly, otherwise, likely=True)
+
+
+@rule.for_each([intrinsics.merge_keywords], Collection, ty.Type, ty.Type)
+def merge_keywords(function: object, c: Context, target: Value, source: Value, to: Value) -> Value:
+    is_made_here = isinstance(source.type, Collection) and source.type.sites
+    note(c, target, guess_at(c, source) if is_made_here else ty.Object(str))
+    return _if_empty(c, source, lambda: Value(ty.NONE), function, target, source, to)
+
+
+@rule.for_each([intrinsics.call_with], ty.Type, ty.Tuple, Collection)
+def call_with(function: object, c: Context, callee: Value, given: Value, named: Value) -> Value:
+    return _if_empty(c, named, partial(c.call, callee, given.parts), function, callee, given, named)
 
 
 @rule(Counter, ty.Type)

@@ -58,8 +58,10 @@ class Action(Enum):
     RERAISE = auto()  # an exception object, which goes on as it is
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Constant:
+    """An operand that is an object."""
+
     value: object
 
 
@@ -98,7 +100,7 @@ class Line(NamedTuple):
         return self.do(Action.CALL, target, Constant(function), *arguments)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Block:
     """Statements, of which the last ends it. An exception in any of them goes to `handler`."""
 
@@ -114,7 +116,7 @@ class Block:
         return self.successors if self.handler is None else [*self.successors, self.handler]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Graph:
     """It starts with a value in each parameter and free variable, and nothing jumps to its entry.
 

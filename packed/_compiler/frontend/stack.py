@@ -22,7 +22,7 @@ from packed._compiler.frontend.graph import Action, Block, Constant, Operand, St
 _T = TypeVar("_T")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Gap:
     """A slot of the stack that holds no operand."""
 

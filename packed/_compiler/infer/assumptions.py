@@ -10,14 +10,14 @@ from packed._compiler.infer.stores import Stores, is_library_file
 from packed._compiler.runtime.watches import ABSENT, Source, Watch
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Varying:
     """An attribute of a class that is known to change, and so is read afresh each time."""
 
     present: object
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Assumptions:
     """Inference is optimistic: a closure does not escape, a global is not rebound, and so on.
 

@@ -34,8 +34,10 @@ class Arrival(NamedTuple):
     state: State
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Loop:
+    """One that is being built."""
+
     before: Arrival  # all the ways in, joined
     types: dict[str, ty.Type]  # of the variables that the loop changes
     state: State | None = None

@@ -29,7 +29,7 @@ class Frame(NamedTuple):
         return [self, *self.caller.and_callers()] if self.caller else [self]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Start(Statement):
     """Starts the `Generator` that is its operand, by assigning its parameters and cells."""
 

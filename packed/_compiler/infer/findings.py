@@ -44,8 +44,10 @@ class Fallback(NamedTuple):
     is_in_loop: bool
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Findings:
+    """What inference has seen, for `explain` and `strict`."""
+
     fallbacks: dict[ir.Operation, str] = field(default_factory=dict)
     variables: dict[ir.Function, dict[tuple[ir.Place, str], ty.Type]] = field(default_factory=dict)
 

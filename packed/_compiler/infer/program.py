@@ -38,7 +38,7 @@ _MOST_COPIED = 24  # statements
 Signature = tuple[ty.Type, ...]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Instance:
     """A function, for one list of types: those of its parameters and then of its cells."""
 

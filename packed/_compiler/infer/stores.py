@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from types import CodeType, FunctionType, ModuleType
 
@@ -36,8 +36,8 @@ def is_library_file(file: object) -> bool:
 
 
 def is_library_module(namespace: Mapping[str, object]) -> bool:
-    is_built_in = namespace.get("__name__") in sys.builtin_module_names
-    return is_built_in or is_library_file(namespace.get("__file__"))
+    is_installed = is_library_file(namespace.get("__file__"))
+    return is_installed or namespace.get("__name__") in sys.builtin_module_names
 
 
 class Stores:
@@ -51,6 +51,11 @@ class Stores:
     def _own_modules(self) -> list[Namespace]:
         modules = (vars(each) for each in list(sys.modules.values()) if type(each) is ModuleType)
         return [each for each in modules if not is_library_module(each)]
+
+    @cached_property
+    def _handlers(self) -> list[object]:
+        """Those of signals, which may have no name."""
+        return [*filter(callable, map(signal.getsignal, signal.valid_signals()))]
 
     def may_assign(
         self, home: Namespace, source: Source, owner: object, name: str, is_data: bool
@@ -90,7 +95,7 @@ class Stores:
 
     def _code_of(self, namespace: Namespace) -> list[CodeType]:
         if id(namespace) not in self._code:
-            found = self._code[id(namespace)] = list(_code_in(namespace))
+            found = self._code[id(namespace)] = list(_code_in(namespace, self._handlers))
             for code in found:
                 found += _nested_in(code)
         return self._code[id(namespace)]
@@ -115,10 +120,9 @@ def _assigns(code: CodeType, source: Source, name: str) -> bool:
     return any(names[number] == name for number in numbers)
 
 
-def _code_in(namespace: Namespace) -> Iterator[CodeType]:
+def _code_in(namespace: Namespace, others: Sequence[object]) -> Iterator[CodeType]:
     """It looks only at the types of the values, and so runs none of their code."""
-    found, module = list(namespace.values()), namespace.get("__name__")
-    found += map(signal.getsignal, signal.valid_signals())  # which may have no name
+    found, module = [*namespace.values(), *others], namespace.get("__name__")
     seen: set[int] = set()
     for each in found:
         if id(each) in seen:

@@ -150,7 +150,7 @@ def _immediate_dominators(count: int, sources: dict[int, list[int]], has_cycle: 
     return parents
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Loop:
     """A natural loop. A cycle that can be entered at two places is not one."""
 

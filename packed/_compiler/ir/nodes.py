@@ -153,8 +153,10 @@ def statement(
     return Operation(opcode, (), operands, detail, on_error)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Edge:
+    """Leads to a block, with an argument for each of its parameters."""
+
     block: Block
     arguments: tuple[Atom, ...] = ()
 
@@ -223,7 +225,7 @@ class Block:
         return [edge.block for edge in self.edges] + self.handlers()
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Function:
     """Its parameters are those of `entry`, and are borrowed. References that it returns are new."""
 

@@ -19,7 +19,7 @@ _FEW_PASSED, _PASSED_PER_OPERATION = 1000, 3
 Entry = tuple[ir.Block, list[ir.Variable], list[ir.Operation]]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class General:
     """A function as it was before it had exits. C calls `compile` while `address` is 0."""
 

@@ -48,3 +48,19 @@ COLUMN = ("arrays.numpy_arrays", "column = rows['x']", "column[1]")
 def test_a_library_is_compiled_when_it_is_first_met(run_script, steps):
     result = run_script(START + "".join(STEP.format(*step) for step in steps))
     assert result.returncode == 0, result.stderr
+
+
+def test_a_context_that_changes_before_the_first_decimal_is_met_raises(run_script):
+    source = """
+def rounding():
+    decimal.getcontext().prec = 3
+    yield
+
+@packed.jit
+def triple(rows, steps):
+    next(steps)
+    return rows[0].price * 3
+
+triple(rows, rounding())
+"""
+    assert "context has changed" in run_script(START + source).stderr

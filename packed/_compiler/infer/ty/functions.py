@@ -24,7 +24,7 @@ from packed._compiler.options import Options
 CellName = tuple[CodeType, str]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Scope:
     """Code, with the globals that it reads and the options that it is compiled under."""
 

@@ -275,10 +275,6 @@ static inline PyObject *find_in_class(PyTypeObject *cls, PyObject *name)
     return _PyType_Lookup(cls, name);
 }
 
-#if PY_VERSION_HEX < 0x030D0000
-#define PyObject_GetOptionalAttr _PyObject_LookupAttr
-#endif
-
 /* The number that a class keeps until it or a base changes, or 0 if it cannot have one. */
 static inline unsigned int assign_class_version(PyTypeObject *cls, PyObject *any_name)
 {

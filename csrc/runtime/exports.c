@@ -27,11 +27,11 @@ int export_table(PyObject *runtime, const Export *table)
 }
 
 static int (*const parts[])(PyObject *) = {
-    export_atomics,    export_buffers, export_calls,   export_dispatcher, export_gil,
-    export_objects,    export_pins,    export_pool,    export_storage,    export_strings,
-    export_text,       export_times,   export_twister, export_slots,      export_decimals,
-    export_allocation, export_counts,  export_classes, export_dicts,      export_heaps,
-    export_lists,      export_tuples,
+    export_atomics,    export_buffers, export_calls,     export_dispatcher, export_gil,
+    export_objects,    export_pins,    export_pool,      export_storage,    export_strings,
+    export_text,       export_times,   export_twister,   export_slots,      export_decimals,
+    export_allocation, export_counts,  export_classes,   export_dicts,      export_heaps,
+    export_lists,      export_tuples,  export_instances,
 };
 
 int add_runtime(PyObject *module)

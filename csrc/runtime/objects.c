@@ -1,5 +1,5 @@
 /* What compiled code does to Python's own objects, where that takes more than a load or a store. */
-#include "runtime.h"
+#include "memory/memory.h"
 
 typedef PyObject *(*FastMethod)(PyObject *, PyObject *const *, Py_ssize_t);
 typedef PyObject *(*FastMethodWithKeywords)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
@@ -9,7 +9,17 @@ static PyObject *small_ints[257]; /* Python's own, which are quicker to reach he
 static PyObject *box_int(int64_t value)
 {
     bool is_small = (uint64_t)value < Py_ARRAY_LENGTH(small_ints);
-    return is_small ? Py_NewRef(small_ints[value]) : PyLong_FromLongLong(value);
+    if (is_small) {
+        return Py_NewRef(small_ints[value]);
+    }
+    bool is_one_digit = (uint64_t)value < PyLong_BASE;
+    PyObject *number = is_one_digit ? take_from_bin(&int_bin) : NULL;
+    if (number == NULL) {
+        open_bin(&int_bin);
+        return PyLong_FromLongLong(value);
+    }
+    *first_digit(number) = (digit)value;
+    return number;
 }
 
 static PyObject *object_or_int(PyObject *object, int64_t value)
@@ -218,14 +228,17 @@ static inline PyObject *found_at(PyObject *dict, PyObject *name, PyObject *posit
 /* It runs no Python code. It borrows, and so is only for builds with a GIL. */
 static PyObject *look_up_name(PyObject *owner, PyObject *name, int64_t position)
 {
-    if (owner == NULL || PyCell_Check(owner)) {
-        return owner ? PyCell_GET(owner) : NULL;
+    if (PyCell_Check(owner)) {
+        return PyCell_GET(owner);
     }
     if (PyDict_Check(owner)) {
         PyObject *found = peek_at(owner, name, position);
         return found ? found : PyDict_GetItem(owner, name);
     }
-    return peek_at_attribute(owner, name);
+    PyTypeObject *cls = (PyTypeObject *)owner;
+    PyObject *found = cls->tp_dict ? PyDict_GetItem(cls->tp_dict, name) : NULL;
+    found = found ? found : find_in_class(cls, name);
+    return found && Py_TYPE(found)->tp_descr_get == NULL ? found : NULL;
 }
 
 static PyObject *load_from_module(PyObject *module, PyObject *name, PyObject *position)

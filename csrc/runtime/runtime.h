@@ -52,9 +52,6 @@ int handle_signals(void);
 /* dispatch/dispatcher.c. Calls `compile` of a `General` of transforms/side_exits.py. */
 int compile_general(PyObject *general);
 
-/* builtins/classes.c. Borrows plain data from a class or an instance, or else gives NULL. */
-PyObject *peek_at_attribute(PyObject *owner, PyObject *name);
-
 /* memory/counts.c. A decref that may be made while an exception is set. */
 void release_object(PyObject *object);
 

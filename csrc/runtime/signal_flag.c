@@ -1,4 +1,4 @@
-/* The one private part of CPython that is used: the word that its signal handler sets.
+/* A private part of CPython: the word that its signal handler sets.
  *
  * Reading it costs a loop one instruction. The public ways to learn of a signal are a call with the
  * GIL, or a handler or thread of our own, which other code would notice. Were the word to move,

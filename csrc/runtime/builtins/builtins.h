@@ -4,9 +4,17 @@
 
 #include "runtime/runtime.h"
 
+/* instances.c. Whether class statements made the class and all its bases but `object`. */
+bool is_written_in_python(PyTypeObject *cls);
+/* Whether freeing an instance of such a class takes only letting go of its attributes. */
+bool is_plain_instance(PyObject *instance);
+/* Gives the values of such a one, apart from its slots. The caller must set each to NULL. */
+PyObject **forget_values(PyObject *instance, Py_ssize_t *count);
+
 int export_classes(PyObject *runtime);
 int export_dicts(PyObject *runtime);
 int export_heaps(PyObject *runtime);
+int export_instances(PyObject *runtime);
 int export_lists(PyObject *runtime);
 int export_tuples(PyObject *runtime);
 

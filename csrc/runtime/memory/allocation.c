@@ -117,6 +117,29 @@ static PyObject *box_float(double value)
     return number;
 }
 
+/* `object.__new__(cls)`, for a class that has no `__new__` of its own. */
+static PyObject *new_instance(PyTypeObject *cls)
+{
+    Bin *bin = instance_bin(cls);
+    PyObject *instance = bin->owner == (PyObject *)cls ? take_from_bin(bin) : NULL;
+    if (instance != NULL) {
+        PyObject_GC_Track(instance);
+        return instance;
+    }
+    if (spend(TYPICAL_SIZE + cls->tp_basicsize) < 0) {
+        return NULL;
+    }
+    PyObject *nothing = PyTuple_New(0);
+    int was_on = pause_collector();
+    instance = nothing ? PyBaseObject_Type.tp_new(cls, nothing, NULL) : NULL;
+    resume_collector(was_on);
+    Py_XDECREF(nothing);
+    if (instance != NULL) {
+        open_instance_bin(cls);
+    }
+    return instance;
+}
+
 /* An empty instance of a subclass of `list`. */
 static PyObject *list_of_class(PyTypeObject *cls)
 {
@@ -214,6 +237,7 @@ int export_allocation(PyObject *runtime)
         ROUTINE(box_float, "f64 -> ref", ALLOCATES),
         ROUTINE(repeated_list, "ref i64 -> ref", ANYTHING),
         ROUTINE(short_list, "ref ref ref ref -> ref", ANYTHING),
+        ROUTINE(new_instance, "ref -> ref", ANYTHING),
         ROUTINE(list_of_class, "ref -> ref", ANYTHING),
         ROUTINE(new_dict, "-> ref", ANYTHING),
         ROUTINE(new_set, "-> ref", ANYTHING),

@@ -17,7 +17,12 @@ void release_object(PyObject *object)
 {
     bool may_be_last = object != NULL && (!HAS_GIL || Py_REFCNT(object) == 1);
     PyObject *exception = may_be_last && PyErr_Occurred() ? PyErr_GetRaisedException() : NULL;
-    Py_XDECREF(object);
+    if (RECYCLES && may_be_last) {
+        Py_SET_REFCNT(object, 0);
+        free_object(object);
+    } else {
+        Py_XDECREF(object);
+    }
     if (exception != NULL) {
         PyErr_SetRaisedException(exception);
     }

@@ -13,11 +13,14 @@ enum { LONGEST_BINNED = 16 };
 PyObject *list_with_room(int64_t length);
 
 /* recycling.c. The bins of lists are by their room for items, and those of tuples by length. */
-extern Bin list_bins[LONGEST_BINNED + 1], tuple_bins[LONGEST_BINNED + 1], float_bin;
+extern Bin list_bins[LONGEST_BINNED + 1], tuple_bins[LONGEST_BINNED + 1], float_bin, int_bin;
 
 /* Has dead objects put in the bin from now until a compiled call ends. */
 void open_bin(Bin *bin);
 void open_record_bin(RecordClass *cls);
+/* Ordinary classes share a few bins. This one is the class's only if that is its owner. */
+Bin *instance_bin(PyTypeObject *cls);
+void open_instance_bin(PyTypeObject *cls);
 void empty_bins(void);
 
 /* For an object whose count the caller has just brought down to zero, with no exception set. */
@@ -35,7 +38,7 @@ static inline void add_references(PyObject *object, Py_ssize_t change)
 }
 
 /* NULL if the bin is empty. Otherwise a new reference to an untracked object, which holds nothing:
- * a zeroed record, a list of no items, or a tuple whose items are NULL. */
+ * a zeroed record or instance, a list of no items, or a tuple whose items are NULL. */
 static inline PyObject *take_from_bin(Bin *bin)
 {
     PyObject *object = RECYCLES ? bin->first : NULL;

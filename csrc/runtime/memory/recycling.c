@@ -3,12 +3,13 @@
  *
  * An object in a bin is whole but for its count, in whose place is the next one. */
 #include "memory.h"
+#include "runtime/builtins/builtins.h"
 
 enum { BIN_ROOM = 1024, LARGEST_BINNED = 32, DEEPEST = 24 };
 
-Bin list_bins[LONGEST_BINNED + 1], tuple_bins[LONGEST_BINNED + 1], float_bin;
+Bin list_bins[LONGEST_BINNED + 1], tuple_bins[LONGEST_BINNED + 1], float_bin, int_bin;
 
-static Bin *open_bins;
+static Bin *open_bins, instance_bins[61];
 
 void open_bin(Bin *bin)
 {
@@ -43,6 +44,20 @@ void open_record_bin(RecordClass *cls)
     cls->bin.words = (int)words;
     cls->bin.owner = Py_NewRef(cls);
     open_bin(&cls->bin);
+}
+
+Bin *instance_bin(PyTypeObject *cls)
+{
+    return &instance_bins[(uint32_t)((uintptr_t)cls >> 4) % Py_ARRAY_LENGTH(instance_bins)];
+}
+
+void open_instance_bin(PyTypeObject *cls)
+{
+    Bin *bin = instance_bin(cls);
+    if (RECYCLES && !bin->is_open && PyType_IS_GC(cls) && is_written_in_python(cls)) {
+        bin->owner = Py_NewRef(cls);
+        open_bin(bin);
+    }
 }
 
 void empty_bins(void)
@@ -106,6 +121,36 @@ static inline void free_record(PyObject *record, Bin *bin, int depth)
     put_in_bin(bin, record);
 }
 
+static inline void clear_nested(PyObject **place, int depth)
+{
+    PyObject *object = *place;
+    *place = NULL;
+    release_nested(object, depth);
+}
+
+/* In CPython's order: the slots of each class, and then the other attributes. */
+static Py_NO_INLINE void free_instance(PyObject *instance, int depth)
+{
+    PyTypeObject *cls = Py_TYPE(instance);
+    PyObject_GC_UnTrack(instance);
+    for (PyTypeObject *base = cls; base->tp_base != NULL; base = base->tp_base) {
+        for (Py_ssize_t at = base->tp_base->tp_basicsize; at < base->tp_basicsize;
+             at += sizeof(PyObject *)) {
+            clear_nested((PyObject **)((char *)instance + at), depth);
+        }
+    }
+    Py_ssize_t count;
+    for (PyObject **value = forget_values(instance, &count); count > 0; count--) {
+        clear_nested(value++, depth);
+    }
+    Bin *bin = instance_bin(cls); /* which a finalizer may have given to another class */
+    if (bin->owner == (PyObject *)cls) {
+        put_in_bin(bin, instance);
+    } else {
+        deallocate(instance);
+    }
+}
+
 /* In CPython's order. Changing one count again and again is slow, so those of None and the bools,
  * which fill many a list, are changed once. */
 static inline void release_items(PyObject **items, Py_ssize_t count, int depth)
@@ -151,6 +196,12 @@ static Py_NO_INLINE void free_sequence(PyObject *sequence, int depth)
     }
 }
 
+static inline bool is_one_positive_digit(PyObject *number)
+{
+    int64_t value;
+    return small_int_value(number, &value) && value > 0;
+}
+
 /* What is nested deeply is left to CPython, which guards the stack. */
 static void free_nested(PyObject *object, int depth)
 {
@@ -164,6 +215,10 @@ static void free_nested(PyObject *object, int depth)
         put_in_bin(&float_bin, object);
     } else if (cls == &PyList_Type || cls == &PyTuple_Type) {
         free_sequence(object, depth);
+    } else if (cls == &PyLong_Type && is_one_positive_digit(object)) {
+        put_in_bin(&int_bin, object);
+    } else if (instance_bin(cls)->owner == (PyObject *)cls && is_plain_instance(object)) {
+        free_instance(object, depth);
     } else {
         deallocate(object);
     }

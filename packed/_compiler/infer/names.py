@@ -88,7 +88,17 @@ def _if_same(c: Context, value: object, found: ir.Atom, otherwise: ir.Block) -> 
     return constant(value)
 
 
-def looked_up(c: Context, owner: object, name: str, unbox: Unbox, read: Read) -> Value:
+def look_up(c: Context, owner: ir.Atom, name: str, number: int, otherwise: ir.Block) -> ir.Atom:
+    """The address that the operation of this name gives, unless that is null."""
+    given = owner, ir.address_of(sys.intern(name)), ir.word(number)
+    found = c.emit("look_up", "ptr", *given, detail=_NAMES)
+    c.leave_unless(c.nonzero(found), otherwise)
+    return found
+
+
+def looked_up(
+    c: Context, owner: object, name: str, unbox: Unbox, read: Read, wanted: int = 0
+) -> Value:
     """A guess at data of an instance, which is given as a `Value`, or of any other owner.
 
     With the GIL a look-up is as a load, which a loop that runs no Python makes only once.
@@ -99,10 +109,8 @@ def looked_up(c: Context, owner: object, name: str, unbox: Unbox, read: Read) ->
 
     def likely(otherwise: ir.Block) -> Value:
         holder = owner.atom if type(owner) is Value else ir.address_of(owner)
-        position = position_in(owner, name) if isinstance(owner, dict) else 0
-        given = holder, ir.address_of(sys.intern(name)), ir.word(position)
-        found = c.emit("look_up", "ptr", *given, detail=_NAMES)
-        c.leave_unless(c.nonzero(found), otherwise)
+        position = position_in(owner, name) if isinstance(owner, dict) else wanted
+        found = look_up(c, holder, name, position, otherwise)
         return unbox(c.emit("borrow", "ref", found), otherwise)
 
     def unlikely() -> Value:

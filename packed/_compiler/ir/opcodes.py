@@ -52,7 +52,8 @@ _ROWS = {
     "found": Opcode("i64 ptr ref any ->", Effect.READS),
     "slot": Opcode("-> ptr", detail="int"),  # ; how many bytes of this call's stack it has
     "load": Opcode("address -> value", Effect.READS, "Access"),
-    # A dict, cell, class or instance, a name, and its likely position. Null if it has no such data.
+    # A dict, a class or a cell, a name, and its likely position. Null if there is no such data.
+    # For an instance the number is negative, and says what is wanted.
     "look_up": Opcode("ref ref i64 -> ptr", Effect.READS, "Access"),
     "store": Opcode("address value ->", Effect.WRITES, "Access"),
     # destination, source, size; whether they may overlap. Both are in DATA.

@@ -92,7 +92,9 @@ def _routine(writer: Writer, operation: ir.Operation) -> str:
 
 @emits("look_up")
 def _look_up(writer: Writer, operation: ir.Operation) -> str:
-    result = writer.call("look_up_name", writer.listed(operation.operands))
+    is_of_instance = (ir.integer_in(operation.operands[2]) or 0) < 0
+    routine = "look_up_attribute" if is_of_instance else "look_up_name"
+    result = writer.call(routine, writer.listed(operation.operands))
     writer.lines[-1] += writer.access_tag(operation.access)
     return result
 

@@ -150,6 +150,8 @@ rule(intrinsics.iterate, ty.Iterator | ty.Generator)(lambda c, value: value)
 def delegate_to(c: Context, value: Value, is_new: Value) -> Value:
     """Only an iterator that something else may hold needs to be closed."""
     iterator = c.apply(intrinsics.iterate, value)
+    if isinstance(iterator.type, ty.Iterator) and iterator.type.has_own_stop:
+        iterator = Value(ty.ANY, c.box(iterator))
     is_shared = isinstance(value.type, ty.Resumable) and not is_new.known
     if not (is_shared or ty.is_unknown(iterator.type)):
         return iterator

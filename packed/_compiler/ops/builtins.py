@@ -63,9 +63,11 @@ def extreme(function: object, c: Context, *given: Value, **keywords: Value) -> V
 
 
 def _may_return(source: ty.Type) -> bool:
-    """Whether a generator within it may give a value, which fusing would lose."""
+    """Whether an iterator within it may give a value, which fusing would lose."""
     if isinstance(source, ty.Generator) and not source.scope.is_library:
         return not returns_nothing(source.scope.code)
+    if isinstance(source, ty.Iterator) and source.has_own_stop:
+        return True
     return isinstance(source, _Lazy | ty.Union) and any(map(_may_return, source.parts))
 
 

@@ -21,12 +21,15 @@ from packed._compiler.stdlib import bisection, iterables
 
 
 class Passed(ty.Type):
-    """A lambda or a local function that a call is given. It is unboxed as a `Closure`."""
+    """A lambda or a local function from outside the call. It is unboxed as a `Closure`."""
 
     code: ty.Known
     namespace: ty.Known
     defaults: ty.Type
     contents: tuple[ty.Type, ...]  # of its cells
+
+    def reboxed(self) -> ty.Type:
+        return self
 
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         code, namespace = cast(CodeType, self.code.value), cast(Namespace, self.namespace.value)
@@ -48,15 +51,17 @@ class Passed(ty.Type):
 @ty.classifier
 def function_type(value: object, depth: int) -> ty.Type | None:
     """One that a module names is itself. Any other is known by its code, since it may be new."""
-    if depth or not is_definition(value) or isinstance(value, type | ModuleType | MethodType):
+    if not is_definition(value) or isinstance(value, type | ModuleType | MethodType):
         return None
     home = sys.modules.get(getattr(value, "__module__", None) or "")
     if home and vars(home).get(getattr(value, "__name__", "")) is value:
         return ty.Known(value)
+    if depth >= ty.DEEPEST - 2:
+        return None
     if not isinstance(value, FunctionType) or is_library_file(value.__code__.co_filename):
         return None
     held = (None if each == CellType() else each.cell_contents for each in value.__closure__ or ())
-    parts = (ty.type_of(each, 1).reboxed() for each in (value.__defaults__, *held))
+    parts = (ty.type_of(each, depth + 1).reboxed() for each in (value.__defaults__, *held))
     return Passed(ty.Known(value.__code__), ty.Known(value.__globals__), next(parts), tuple(parts))
 
 

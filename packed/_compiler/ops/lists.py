@@ -165,29 +165,39 @@ def replace_sublist(c: Context, value: Value, cut: Value, items: Value) -> Value
     return Value(ty.NONE)
 
 
-@rule(operator.setitem, List, ty.Whole, ty.Float | ty.Union)
-def assign_float(c: Context, value: Value, index: Value, number: Value) -> Value:
-    """The float that is replaced is reused, if nothing else refers to it.
+def can_overwrite(number: Value) -> bool:
+    """A literal is stored as the very object, which matters for a NaN."""
+    is_computed = isinstance(number.type, ty.Float) and not isinstance(number.atom, ir.Literal)
+    return is_computed and bool(ir.from_runtime("INLINE_COUNT_BITS"))  # none without a GIL
+
+
+def overwrite_float(
+    c: Context, holder: Value, old: ir.Atom, number: Value, otherwise: ir.Block
+) -> Value:
+    """Reuses what is to be replaced, if that is a float to which nothing else refers.
 
     Whatever else holds that float has a count of it by now, as the other arm may free it.
     """
+    count = c.load(f"i{ir.from_runtime('INLINE_COUNT_BITS')}", old, 0, _COUNT)
+    c.leave_unless(c.all_of(c.compare("eq", count, 1), c.has_class(old, float)), otherwise)
+    c.store(ty.FLOAT.convert(c, number).atom, old, "PyFloatObject.ob_fval", ty.FLOAT_VALUE)
+    c.do("keep", holder.atom)
+    return Value(ty.NONE)
+
+
+@rule(operator.setitem, List, ty.Whole, ty.Float | ty.Union)
+def assign_float(c: Context, value: Value, index: Value, number: Value) -> Value:
     if isinstance(number.type, ty.Union):
         need(any(isinstance(member, ty.Float) for member in number.type.parts))
         return c.split(number, partial(c.apply, operator.setitem, value, index))
-    bits = need(ir.from_runtime("INLINE_COUNT_BITS"))  # none without a GIL
-    # A literal is stored as the very object, which matters for a NaN.
-    need(not isinstance(number.atom, ir.Literal))
+    need(can_overwrite(number))
 
     def reuse(otherwise: ir.Block) -> Value:
         length = _length_of(c, value)
         position = from_start(c, c.as_index(index), length)
         c.leave_unless(c.compare("ult", position, length), otherwise)
         old = c.load("ptr", _slot_at(c, value, position), 0, ir.OBJECT)
-        is_spare = c.compare("eq", c.load(f"i{bits}", old, 0, _COUNT), 1)
-        c.leave_unless(c.all_of(is_spare, c.has_class(old, float)), otherwise)
-        c.store(ty.FLOAT.convert(c, number).atom, old, "PyFloatObject.ob_fval", ty.FLOAT_VALUE)
-        c.do("keep", value.atom)
-        return Value(ty.NONE)
+        return overwrite_float(c, value, old, number, otherwise)
 
     return c.or_else(reuse, partial(assign, c, value, index, number))
 

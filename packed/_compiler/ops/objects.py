@@ -138,22 +138,26 @@ def union_of_classes(c: Context, left: Value, right: Value) -> Value | None:
     return constant(operator.or_(first, second)) if first or second else None
 
 
+def _may_pose(cls: type) -> bool:
+    """A proxy gives another class as its `__class__`, which `isinstance` believes."""
+    found = (find_in_class(cls, name) for name in ("__class__", "__getattribute__"))
+    return any(isinstance(each, property | type | FunctionType) for each in found)
+
+
+def _derives(wanted: list[type] | None, cls: type) -> bool:
+    return any(each in cls.__mro__ for each in wanted or ())
+
+
+def certainly_instance(wanted: list[type] | None, given: ty.Type) -> bool | None:
+    """What `isinstance` gives for every value of the type, or else None."""
+    answers = {None if _may_pose(cls) else _derives(wanted, cls) for cls in given.classes}
+    return answers.pop() if len(answers) == 1 and wanted is not None else None
+
+
 @rule(isinstance, ty.Type, ty.Type)
 def is_instance(c: Context, value: Value, classes: Value) -> Value:
     wanted = _classes_named(classes)
-
-    def passes(cls: type) -> bool:
-        return any(each in cls.__mro__ for each in wanted or ())
-
-    def may_pose(cls: type) -> bool:
-        """A proxy gives another class as its `__class__`, which `isinstance` believes."""
-        found = (find_in_class(cls, name) for name in ("__class__", "__getattribute__"))
-        return any(isinstance(each, property | type | FunctionType) for each in found)
-
-    def verdict(member: ty.Type) -> bool | None:
-        answers = {None if may_pose(cls) else passes(cls) for cls in member.classes}
-        return answers.pop() if len(answers) == 1 and wanted is not None else None
-
+    passes, verdict = partial(_derives, wanted), partial(certainly_instance, wanted)
     if isinstance(value.type, ty.Union):
         return sorted_out(c, value, verdict, lambda member: c.apply(isinstance, member, classes))
     if (certain := verdict(value.type)) is not None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from types import BuiltinFunctionType, FunctionType
 
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, boolean, constant, need, rule, ty
 from packed._compiler.infer.assumptions import find_in_class
@@ -15,6 +16,7 @@ from packed._compiler.infer.context import Arguments, Keywords
 from packed._compiler.ops.attributes import by_attribute, is_built_in, lacks
 from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS
 from packed._compiler.runtime.watches import ABSENT
+from packed._compiler.stdlib import iterables
 
 _NOT_IMPLEMENTED = ty.Known(NotImplemented)
 _MIRRORS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -114,7 +116,7 @@ def binary(c: Context, function: Value, left: Value, right: Value) -> Value:
     return after(call_special(c, reflection, right, left), "__neither__")
 
 
-@rule.for_each([operator.neg, operator.pos, operator.invert, abs], ty.Type, fallback=True)
+@rule.for_each([operator.neg, operator.pos, operator.invert, abs, next], ty.Type, fallback=True)
 @rule.for_each([operator.getitem, operator.setitem, operator.delitem], ty.Type, ..., fallback=True)
 def forwarded(function: Callable[..., object], c: Context, *operands: Value) -> Value:
     """Calls the special method that is named after the function."""
@@ -145,11 +147,13 @@ def _as_length(result: int) -> int:
 
 @rule(len, ty.Type, fallback=True)
 def length(c: Context, value: Value) -> Value:
-    result = forwarded(len, c, value)
-    if isinstance(result.type, ty.Int) and result.atom.kind == "i64":
-        c.check(c.compare("sge", result.atom, 0), _as_length, result.atom)
-        return result
-    return c.invoke_as(ty.I64, _as_length, result)
+    def judge(result: Value) -> Value:
+        if isinstance(result.type, ty.Int) and result.atom.kind == "i64":
+            c.check(c.compare("sge", result.atom, 0), _as_length, result.atom)
+            return result
+        return c.invoke_as(ty.I64, _as_length, result)
+
+    return c.split(forwarded(len, c, value), judge)
 
 
 def _as_truth(result: int) -> bool:
@@ -158,9 +162,11 @@ def _as_truth(result: int) -> bool:
 
 @rule(operator.truth, ty.Type, fallback=True)
 def truth(c: Context, value: Value) -> Value:
-    if defines(c, value, "__bool__"):
-        said = call_special(c, "__bool__", value)
+    def judge(said: Value) -> Value:
         return said if isinstance(said.type, ty.Bool) else c.invoke_as(ty.BOOL, _as_truth, said)
+
+    if defines(c, value, "__bool__"):
+        return c.split(call_special(c, "__bool__", value), judge)
     need(lacks(c, value, "__bool__"))
     if lacks(c, value, "__len__"):
         return boolean(True)
@@ -168,9 +174,27 @@ def truth(c: Context, value: Value) -> Value:
     return c.apply(operator.truth, c.apply(len, value))
 
 
+class Stepped(ty.Iterator):
+    """Its one part is an object whose class has a `__next__` in Python."""
+
+    has_own_stop = True
+
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        return c.box(value.parts[0])
+
+    def advance(self, c: Context, value: Value, exhausted: ir.Block) -> tuple[Value, Value]:
+        found = c.apply(iterables.next_if_any, value.parts[0])
+        c.leave_unless(c.apply(operator.truth, found).atom, exhausted)
+        if (present := c.narrowed(found, lambda each: each != ty.NONE)) is None:
+            raise c.stop()
+        return c.apply(operator.getitem, present, 0), value
+
+
 @rule(intrinsics.iterate, ty.Type, fallback=True)
 def iterate(c: Context, value: Value) -> Value:
     result = forwarded(iter, c, value)
+    if result.type.kinds == ("ref",) and defines(c, result, "__next__"):
+        return Stepped.of([result])
     return result if ty.is_lazy(result) else Value(ty.ANY, c.invoke(_as_iterator, result))
 
 

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import operator
+from functools import partial
 from types import BuiltinFunctionType, WrapperDescriptorType
 
 from packed import _core
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Arguments, Context, Keywords, Value, boolean, need, rule, ty
 from packed._compiler.infer.calls import call_class
+from packed._compiler.infer.names import look_up
+from packed._compiler.ops.classes.instances import ANY_DATA, Fields, Ordinary
+from packed._compiler.ops.objects import certainly_instance
+from packed._platform import HAS_GIL
 
 
 def _is_exception_class(value: Value) -> bool:
@@ -58,20 +64,33 @@ def is_sequence(c: Context, subject: Value) -> Value:
 
 @rule(intrinsics.match_class, lambda subject: subject.classes, type, ty.Int, ty.Tuple)
 def match_class(c: Context, subject: Value, cls: type, count: Value, given: Value) -> Value | None:
-    """For a record class, whose fields cannot be missing, and for a class with no patterns."""
+    if type(cls) is type and certainly_instance([cls], subject.type) is False:
+        return Value(ty.NONE)
     positional, names = count.bounds.low, [name.known for name in given.parts]
     is_itself = cls in (int, float, bool, str) and positional == 1 and not names
-    if (positional or names) and not is_itself:
-        info, order = _core.class_info(cls), c.class_attribute(cls, "__match_args__")
-        if info is None or type(order) is not tuple or positional > len(order):
+    if positional and not is_itself:
+        order = c.class_attribute(cls, "__match_args__")
+        if type(order) is not tuple or positional > len(order):
             return None
         names = [*order[:positional], *names]
-        need(len(set(names)) == len(names) and set(names) <= {field.name for field in info.fields})
+    need(all(type(name) is str for name in names) and len(set(names)) == len(names))
+    info = _core.class_info(cls)
+    certain = [field.name for field in info.fields] if info else []
+    certain += subject.type.names if isinstance(subject.type, Fields) else ()
+    doubtful = [str(name) for name in names if name not in certain]
+    need(not doubtful or (HAS_GIL and isinstance(subject.type, Ordinary)))
     test = c.apply(operator.truth, c.apply(isinstance, subject, cls))
     found = (test.facts and test.facts[1]) or subject
 
-    def parts() -> Value:
+    def parts(otherwise: ir.Block) -> Value:
+        for name in doubtful:  # one that is missing fails the match
+            look_up(c, found.atom, name, ANY_DATA, otherwise)
         attributes = [c.apply(getattr, found, str(name)) for name in names]
         return ty.Tuple.of([found] if is_itself else attributes)
 
-    return c.either(test.atom, parts, lambda: Value(ty.NONE))
+    def by_python() -> Value:
+        with c.guessed_wrong():
+            return c.interpret(intrinsics.match_class, subject, cls, count, given)
+
+    matched = partial(c.or_else, parts, by_python) if doubtful else partial(parts, ir.Block())
+    return c.either(test.atom, matched, lambda: Value(ty.NONE))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol, Self, TypeVar
 
 
@@ -128,6 +128,13 @@ def first(items: Iterable[_T]) -> _T:
     for item in items:
         return item
     raise StopIteration
+
+
+def next_if_any(iterator: Iterator[_T]) -> tuple[_T] | None:
+    try:
+        return (next(iterator),)
+    except StopIteration:
+        return None
 
 
 def first_or(items: Iterable[_T], default: _T) -> _T:

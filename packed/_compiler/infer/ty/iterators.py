@@ -12,6 +12,7 @@ class Iterator(Derived):
     """One that lives in registers, over its first part. It is boxed only before it has started."""
 
     is_linear = True
+    has_own_stop = False  # whether a StopIteration of the program's making ends it
 
     def widened(self) -> Type:
         return self if self.wrappers <= MOST_WRAPPERS else ANY

@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import operator
+import sys
 from contextlib import suppress
 from functools import cached_property, partial
 from types import FunctionType, MemberDescriptorType, SimpleNamespace
@@ -18,12 +19,17 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Arguments, Context, Keywords, Value, constant, need, rule, ty
 from packed._compiler.infer.assumptions import find_in_class, is_descriptor
 from packed._compiler.infer.calls import call_class, is_library_class
-from packed._compiler.infer.names import as_callee, looked_up
+from packed._compiler.infer.names import as_callee, look_up, looked_up
+from packed._compiler.infer.statements import Statements
 from packed._compiler.ops.attributes import bind, check_initialised, from_class, is_built_in
+from packed._compiler.ops.lists import can_overwrite, overwrite_float
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.runtime.watches import ABSENT
+from packed._platform import HAS_GIL
 
 _MOST_SAMPLED = 32
+# What a look-up in an instance asks for. csrc/runtime/builtins/instances.c explains each.
+ANY_DATA, _OWN_DATA, _UNHIDDEN = -1, -2, -3
 
 
 class Ordinary(ty.Boxed):
@@ -36,10 +42,16 @@ class Ordinary(ty.Boxed):
 
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         for name, sample in self.samples:
-            c.add_hint((Ordinary, self.exact, name), sample)
+            _note(c, self.exact, name, sample)
         is_exact = c.has_class(reference, self.exact)
         c.leave_unless(is_exact if c.keeps_its_instances(self.exact) else ir.FALSE, otherwise)
         return Value(self, reference)
+
+
+def _note(c: Context, cls: type, name: str, held: ty.Type) -> None:
+    """Hints at what the attribute holds, and at the class of an object that has one so named."""
+    c.add_hint((Ordinary, cls, name), held)
+    c.add_hint((Ordinary, name), Ordinary(cls))
 
 
 def is_ordinary(cls: type) -> bool:
@@ -53,15 +65,18 @@ def is_ordinary(cls: type) -> bool:
 
 
 ty.class_classifier(lambda cls: Ordinary(cls) if is_ordinary(cls) else None)
+# What a dataclass's `__init__` takes to mean that a default is to be made.
+_NO_VALUE = vars(dataclasses).get("_HAS_DEFAULT_FACTORY", ABSENT)
+ty.folder(lambda value: Value(ty.Known(value)) if value is _NO_VALUE else None)
 
 
 @ty.classifier
 def sampled(value: object, depth: int) -> ty.Type | None:
     cls = type(value)
-    if depth >= 2 or not is_ordinary(cls):
+    if depth >= 3 or not is_ordinary(cls):
         return None
     # Neither way of reading runs any code of the class's own.
-    found = dict(object.__getattribute__(value, "__dict__")) if cls.__dictoffset__ else {}
+    found = _core.runtime["copy_attributes"](value) if cls.__dictoffset__ else {}
     for base in cls.__mro__:
         for name, slot in vars(base).items():
             if isinstance(slot, MemberDescriptorType):
@@ -76,37 +91,81 @@ def attribute(c: Context, instance: Value, name: str) -> Value:
     cls = instance.type_as(Ordinary).exact
     found = c.class_attribute(cls, name)
     need(is_built_in(c, cls, "__getattribute__", "__getattr__"))
+    if name == "__class__" and found is vars(object)[name]:
+        return constant(cls)
     if type(found) is property and found.fget is not None:
         return c.apply(found.fget, instance)
     function = found.__func__ if isinstance(found, staticmethod | classmethod) else found
     if isinstance(function, FunctionType) and (method := bind(c, cls, name, found, instance)):
         if not cls.__dictoffset__:
             return method
-        bound = c.delegate(getattr, instance, name).atom  # the instance may have something else
-        if isinstance(found, staticmethod):
-            is_usual = c.compare("eq", bound, ir.address_of(function))
-        else:
-            owner = cls if isinstance(found, classmethod) else instance
-            is_usual = c.nonzero(c.routine("is_method", bound, function, owner))
-        return c.either(is_usual, lambda: method, lambda: Value(ty.UNEXPECTED, bound), likely=True)
+        return _unless_hidden(c, instance, name, found, method)
     is_slot = isinstance(found, MemberDescriptorType)
     need(is_slot or not is_descriptor(found))  # plain data, as opposed to a property or the like
     guesses = [c.hint((Ordinary, cls, name))]
     if found is not ABSENT and not is_slot:
         guesses.append(ty.type_of(found).reboxed())
     likely = ty.join_all(filter(None, guesses)) if any(guesses) else ty.UNEXPECTED
-    if ty.is_unknown(likely):
-        return c.guess(c.interpret(getattr, instance, name), likely)
-    unbox = partial(likely.unbox, c)
-    return looked_up(c, instance, name, unbox, lambda: c.interpret(getattr, instance, name).atom)
+    # Asking what a store would ask lets the two share one look-up.
+    is_own = (is_slot or found is ABSENT) and is_built_in(c, cls, "__setattr__")
+    wanted, read = _OWN_DATA if is_own else ANY_DATA, partial(c.interpret, getattr, instance, name)
+
+    def unbox(held: ir.Atom, otherwise: ir.Block) -> Value:
+        return c.guess(held, likely) if likely == ty.NONE else likely.unbox(c, held, otherwise)
+
+    return looked_up(c, instance, name, unbox, lambda: read().atom, wanted)
 
 
-@rule([setattr, object.__setattr__], Ordinary, str, ty.Type)
-def note_attribute(c: Context, instance: Value, name: str, value: Value) -> None:
-    """Leaves the store to CPython."""
-    c.add_hint((Ordinary, instance.type.cls, name), value.type)
+def _unless_hidden(c: Context, instance: Value, name: str, found: object, method: Value) -> Value:
+    """The method, or else whatever the instance itself has under that name."""
+
+    def as_expected(present: ir.Atom, otherwise: ir.Block) -> Value:
+        if HAS_GIL:
+            is_usual = c.compare("eq", present, ir.address_of(found))
+        elif isinstance(method.type, ty.Method):  # then CPython has bound it
+            is_usual = c.nonzero(c.routine("is_method", present, *method.parts))
+        else:
+            is_usual = c.compare("eq", present, c.box(method))
+        c.leave_unless(is_usual, otherwise)
+        return method
+
+    read = partial(c.delegate, getattr, instance, name)
+    return looked_up(c, instance, name, as_expected, lambda: read().atom, _UNHIDDEN)
+
+
+@rule.for_each([setattr, object.__setattr__], Ordinary, str, ty.Type)
+def assign(function: object, c: Context, instance: Value, name: str, value: Value) -> Value:
+    cls = instance.type_as(Ordinary).exact
+    _note(c, cls, name, value.type)
     if name == "__class__":
         c.assumptions.refute("classes stay")
+    need(function is not setattr or is_built_in(c, cls, "__setattr__"))
+    found = c.class_attribute(cls, name)
+    if type(found) is property and found.fset is not None:
+        c.apply(found.fset, instance, value)
+        return Value(ty.NONE)
+    need(HAS_GIL and (isinstance(found, MemberDescriptorType) or not is_descriptor(found)))
+
+    def swap() -> Value:
+        """What is replaced is freed here, so only then may Python run."""
+        boxed, is_setattr = Value(ty.ANY, c.box(value)), int(function is setattr)
+        old = c.routine("swap_attribute", instance, sys.intern(name), boxed, is_setattr)
+
+        def by_python() -> None:
+            with c.guessed_wrong():
+                c.interpret(function, instance, name, boxed)
+
+        c.when(c.nonzero(old), tuple, by_python, likely=True)
+        return Value(ty.NONE)
+
+    def reuse(otherwise: ir.Block) -> Value:
+        c.leave_unless(ir.TRUE if number is value else c.holds(value, number.type), otherwise)
+        old = look_up(c, instance.atom, name, _OWN_DATA, otherwise)
+        return overwrite_float(c, instance, old, number, otherwise)
+
+    number = c.narrowed(value, lambda each: isinstance(each, ty.Float)) or value
+    is_new = isinstance(c, Statements) and c.scope.code.co_name == "__init__"
+    return c.or_else(reuse, swap) if can_overwrite(number) and not is_new else swap()
 
 
 @rule(call_class, fallback=True)
@@ -117,7 +176,7 @@ def construct(c: Context, cls: type, arguments: Arguments, keywords: Keywords) -
     need(c.class_attribute(cls, "__new__") is vars(object)["__new__"])
     if not isinstance(initialise, FunctionType):
         return c.guess(c.delegate(cls, *arguments, **keywords), Ordinary(cls))
-    instance = Value(Ordinary(cls), c.invoke(object.__new__, cls))
+    instance = Value(Ordinary(cls), c.routine("new_instance", cls))
     check_initialised(c, c.apply(initialise, instance, *arguments, **keywords))
     return instance
 
@@ -137,7 +196,10 @@ class Fields(ty.Unboxed):
     def box(self, c: Context, value: Value) -> ir.Atom:
         if issubclass(self.exact, tuple):
             return c.invoke(tuple.__new__, self.exact, ty.Tuple.of(value.parts))
-        return c.invoke(self.exact, keywords=dict(zip(self.names, value.parts, strict=True)))
+        fields, made = [*map(c.box, value.parts)], c.routine("new_instance", self.exact)
+        for name, field in zip(self.names, fields, strict=True):
+            c.routine("PyObject_GenericSetAttr", made, sys.intern(name), field)
+        return made
 
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         """Only for a named tuple."""

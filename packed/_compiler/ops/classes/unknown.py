@@ -13,6 +13,7 @@ from packed._compiler.infer import Context, Value, constant, need, rule, ty
 from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.calls import is_library_class
 from packed._compiler.infer.ty import is_unknown
+from packed._compiler.ops.classes.instances import Ordinary
 from packed._compiler.ops.collections import List, collection
 from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
 from packed._compiler.ops.storage import codecs, runs
@@ -62,6 +63,14 @@ def as_record(function: object, c: Context, value: Value, name: str, *stored: Va
     classes = _nearest(c, need(_record_classes_with(name)))
     need(len(classes) <= _MOST_CLASSES)
     return _guessed(Instance(classes), function, c, value, constant(name), *stored)
+
+
+@rule.for_each([getattr], is_unknown, str)
+@rule.for_each([setattr], is_unknown, str, ty.Type)
+def as_ordinary(function: object, c: Context, value: Value, name: str, *stored: Value) -> Value:
+    """It is likely to be of a class whose instances have been seen with this attribute."""
+    need(not c.is_rare and not is_unknown(likely := need(c.hint((Ordinary, name)))))
+    return _guessed(likely, function, c, value, constant(name), *stored)
 
 
 @rule.for_each([setattr], is_one_record, str, is_unknown)

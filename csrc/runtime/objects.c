@@ -1,4 +1,5 @@
 /* What compiled code does to Python's own objects, where that takes more than a load or a store. */
+#include "builtins/builtins.h"
 #include "memory/memory.h"
 
 typedef PyObject *(*FastMethod)(PyObject *, PyObject *const *, Py_ssize_t);
@@ -233,7 +234,7 @@ static PyObject *look_up_name(PyObject *owner, PyObject *name, int64_t position)
     }
     if (PyDict_Check(owner)) {
         PyObject *found = peek_at(owner, name, position);
-        return found ? found : PyDict_GetItem(owner, name);
+        return found || !has_only_str_keys(owner) ? found : PyDict_GetItem(owner, name);
     }
     PyTypeObject *cls = (PyTypeObject *)owner;
     PyObject *found = cls->tp_dict ? PyDict_GetItem(cls->tp_dict, name) : NULL;

@@ -43,6 +43,11 @@ static inline PyDictKeysObject *keys_of(PyTypeObject *cls)
     return cls->tp_flags & Py_TPFLAGS_HEAPTYPE ? ((PyHeapTypeObject *)cls)->ht_cached_keys : NULL;
 }
 
+bool has_only_str_keys(PyObject *dict)
+{
+    return DK_IS_UNICODE(((PyDictObject *)dict)->ma_keys);
+}
+
 /* What one version of a class does with a name. */
 typedef struct {
     uint64_t version;

@@ -45,7 +45,7 @@ _RESULTS: dict[object, ty.Type] = {
     **dict.fromkeys((list.index, tuple.index, deque.index), ty.I64),
     **dict.fromkeys((list.count, tuple.count, deque.count), ty.I64),
 }
-_SAMPLES = 8
+_SAMPLES, _MOST_NAMED = 8, 64
 _OF_LISTS = {name for name in vars(list) if name.startswith("__")}
 _OF_LISTS |= {"__bool__", "__del__", "__getattr__", "__radd__"}
 _OF_LISTS -= {"__class_getitem__", "__doc__", "__init__", "__new__", "__repr__", "__sizeof__"}
@@ -57,18 +57,23 @@ Guess = ty.Type | None
 
 
 class Collection(ty.Boxed):
-    """`guesses` come from an annotation or a sample. `sites` are where it may have been made."""
+    """`guesses` come from an annotation or a sample. `sites` are where it may have been made.
+
+    `named` has a guess for each key of a small dict whose keys are strings, as settings are.
+    """
 
     exact: type
     guesses: tuple[Guess, Guess] = (None, None)
     sites: tuple[Hashable, ...] = ()
+    named: tuple[tuple[str, ty.Type], ...] = ()
     family = ty.family_by("exact")
 
     def merged(self, other: Self) -> ty.Type:
         pairs = zip(self.guesses, other.guesses, strict=True)
         items, values = (ty.join(a, b) if a and b else a or b for a, b in pairs)
         sites = tuple(dict.fromkeys((*self.sites, *other.sites)))
-        return replace(self, guesses=(items, values), sites=sites)
+        named = self.named if self.named == other.named else ()
+        return replace(self, guesses=(items, values), sites=sites, named=named)
 
     def __str__(self) -> str:
         guesses = ", ".join(str(guess) for guess in self.guesses if guess)
@@ -131,7 +136,13 @@ def sampled(value: object, depth: int) -> ty.Type | None:
     if not collection_class(type(value)) or depth >= ty.DEEPEST or not isinstance(value, Iterable):
         return None
     values = sample(dict.values(value)) if isinstance(value, dict) else None
-    return collection(type(value), sample(value), values)
+    found = collection(type(value), sample(value), values)
+    if type(value) is dict and len(value) <= _MOST_NAMED >> depth and {*map(type, value)} == {str}:
+        named = tuple(
+            (key, ty.type_of(it, depth + 1).reboxed()) for key, it in value.copy().items()
+        )
+        return replace(found, named=named)
+    return found
 
 
 def guess_at(c: Context, value: Value, role: int = ITEM) -> ty.Type:

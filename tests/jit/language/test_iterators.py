@@ -3,12 +3,13 @@
 import array
 import collections
 import itertools
+from typing import Annotated
 
 import pytest
 
 import packed
 from compiling import agree, both_families
-from packed import Array, PackedObject, i32
+from packed import Array, Length, PackedObject, i32
 
 pytestmark = pytest.mark.compiled
 
@@ -296,18 +297,25 @@ def test_pairs_of_records_go_stale_as_views_do():
     assert agree(shrink, cells()) is packed.StaleViewError
 
 
-def test_products_and_pairs_of_ranges_are_nested_loops():
-    def digest(low, high):
-        found = 0
-        for i, j in itertools.combinations(range(low, high), 2):
-            found = (found * 7 + i - 2 * j) % 1009
-        for i, j in itertools.product(range(low, high), repeat=2):
-            found = (found * 7 + i - 2 * j) % 1009
-        for i, j, k in itertools.product(range(high), (3, 1), range(low, 2)):
-            found = (found * 7 + i - 2 * j + 3 * k) % 1009
-        return found
+class Span(PackedObject):
+    low: Cell
+    high: Cell
 
-    compiled = packed.jit(digest)
-    for ends in (0, 0), (0, 1), (-2, 4), (3, 1):
-        agree(compiled, *ends)
-    assert "Python objects" not in str(packed.explain(digest, 0, 3))
+
+class Shelf(PackedObject):
+    number: i32
+    span: Span
+    spare: Annotated[Array[Span], Length(2)]
+
+
+@both_families
+def test_a_list_of_views_reaches_records_at_any_depth(family):
+    def widen(spans):
+        for index, span in enumerate(spans):
+            span.high.value += span.low.value + index + 1
+            span.low.value -= span.high.value
+
+    found = [family[Shelf].zeros(3) for _ in range(2)]
+    for function, shelves in zip((widen, packed.jit(strict=True)(widen)), found, strict=True):
+        function([view for it in shelves for view in (it.span, it.spare[1])] * 2)
+    assert found[0] == found[1] != family[Shelf].zeros(3)

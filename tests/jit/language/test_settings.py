@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import json
 import math
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -151,3 +152,74 @@ def test_a_value_of_unknown_type_is_stored_as_the_interpreter_would(value):
 
     source = itertools.repeat(value).__next__
     assert outcome(packed.jit(work), source) == outcome(work, source)
+
+
+def advance_by_keys(settings):
+    for mover in settings["movers"]:
+        mover.x += settings["clock"]["step"] * settings["count"]
+
+
+def test_the_items_of_a_dict_are_followed_between_calls():
+    movers, compiled = Pile[Mover].zeros(99), packed.jit(strict=HAS_GIL)(advance_by_keys)
+    settings = {"name": "a", "count": 2, "clock": {"step": 0.5}, "movers": movers}
+    compiled(settings)
+    compiled(settings | {"count": 0.5, "clock": json.loads('{"unit": "s", "step": 4}')})
+    compiled({0: 0, "movers": movers, "clock": {"step": True}, "count": 3})
+    assert {mover.x for mover in movers} == {6.0}
+    del settings["count"]
+    with pytest.raises(KeyError, match="count"):
+        compiled(settings)
+
+
+@needs_gil
+def test_the_items_of_a_dict_are_read_once_for_a_loop():
+    settings = {"name": "a", "count": 2, "clock": {"step": 0.5}, "movers": Pile[Mover].zeros(9)}
+    assert is_vectorised(advance_by_keys, settings)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda alias, key: alias.__setitem__(key, alias[key] + 1),
+        lambda alias, key: alias.update({key: alias[key] + 0.5}),
+        lambda alias, key: alias.setdefault(key, alias.pop(key) * 2),
+        lambda alias, key: alias.clear(),
+    ],
+)
+def test_a_dict_that_changes_within_a_loop_is_read_again(change):
+    def work(settings, alias, key):
+        total = 0
+        for index in range(9):
+            total += settings["step"]
+            if index % 3 == 1:
+                change(alias, key)
+        return total
+
+    settings = {"step": 1, "other": 2.0}
+    agree(work, settings, settings, "step")
+
+
+def test_a_key_with_its_own_equality_is_asked_in_every_pass():
+    class Key(str):
+        asked = 0
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            Key.asked += 1
+            return True
+
+    compiled = packed.jit(lambda settings: sum(settings["step"] for _ in range(5)))
+    assert (compiled({"step": 1}), compiled({Key("step"): 2}), Key.asked) == (5, 10, 5)
+
+
+@pytest.mark.filterwarnings("error")  # which one thread would give
+def test_a_parallel_loop_is_split_whatever_number_of_settings_it_has_read():
+    def work(numbers, settings, others):
+        a, b, c, d = settings.a, settings.b, others["c"], others["d"]
+        for index in packed.prange(len(numbers)):
+            numbers[index] = (numbers[index] * a + b) * c + d
+
+    numbers, compiled = Array[f64]([1.0] * 9), packed.jit(parallel=True)(work)
+    compiled(numbers, SimpleNamespace(a=2.0, b=1), {"c": 3, "d": 0.5})
+    compiled(numbers, SimpleNamespace(a=1, b=0.5), {"c": 0.5, "d": 1})
+    assert set(numbers) == {6.0}

@@ -12,6 +12,7 @@ from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, need, rule, ty
 from packed._compiler.infer.context import Arm
+from packed._compiler.infer.names import look_up
 from packed._compiler.ops import collections
 from packed._compiler.ops.attributes import unless_hidden
 from packed._compiler.ops.collections import ITEM, VALUE, Collection, View, guess_at, made, note
@@ -53,6 +54,27 @@ def get(c: Context, mapping: Value, key: Value, default: Value | None = None) ->
     )
 
 
+@rule(operator.getitem, _is_mapping, str)
+def named_item(c: Context, mapping: Value, key: str) -> Value:
+    """Read as a global is, and so only once for a loop that runs no Python."""
+    named = dict(mapping.type_as(Collection).named)
+    need(HAS_GIL and type(key) is str and not ty.is_unknown(named.get(key, ty.ANY)))
+    need(not c.is_rare and c.assumptions.holds("not stored", dict, key))
+
+    def likely(otherwise: ir.Block) -> Value:
+        found = look_up(c, mapping.atom, key, [*named].index(key), otherwise)
+        return named[key].unbox(c, c.emit("borrow", "ref", found), otherwise)
+
+    def unlikely() -> Value:
+        """An int and a float often take each other's place."""
+        c.attempt("doubt", (), ir.FALSE)
+        numbers = [each for each in named.values() if each in (ty.I64, ty.FLOAT)]
+        alike = ty.join_all(numbers) if named[key] in numbers else named[key]
+        return c.guess(c.routine("dict_subscript", mapping.atom, key), alike)
+
+    return c.or_else(likely, unlikely)
+
+
 @rule(operator.getitem, _is_mapping, ty.Type)
 def item(c: Context, mapping: Value, key: Value) -> Value:
     need(_is_as_dict(c, mapping, "__getitem__"))
@@ -68,6 +90,8 @@ def assign(c: Context, mapping: Value, key: Value, value: Value) -> Value:
     need(_is_as_dict(c, mapping, "__setitem__"))
     note(c, mapping, key.type)
     note(c, mapping, value.type, VALUE)
+    if type(key.known) is str:
+        c.assumptions.refute("not stored", dict, key.known)
     c.routine("PyDict_SetItem", mapping.atom, key, value)
     return Value(ty.NONE)
 

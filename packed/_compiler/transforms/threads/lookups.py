@@ -16,7 +16,7 @@ from packed._compiler.transforms.threads.gil import needs_gil
 
 _LOOKUPS = ("look_up", "load_global", "load_cell")
 _TAG = "i32"  # the kind that says which member a union holds
-_MOST_ROUNDS = 3  # each follows one more reference
+_MOST_ROUNDS = 12  # each follows one more reference, or settles one more operand's type
 _HARMLESS = ir.VALUES - {"sdiv", "srem", "udiv", "urem"} | {"borrow"}
 
 _Results = dict[Hashable, tuple[ir.Variable, ...]]  # of each operation in a prologue
@@ -101,7 +101,7 @@ def _hoist(
     origins |= {each: frozenset() for each in body.entry.parameters if each.kind == _TAG}
     doubted: set[ir.Operation] = set()  # some test of theirs stays in the loop
     moved: dict[ir.Atom, ir.Atom] = {}
-    reached = {body.entry}
+    reached, has_tested = {body.entry}, False
 
     def move(operation: ir.Operation, sources: frozenset[ir.Operation]) -> None:
         operands = ir.renamed(operation.operands, outer)
@@ -127,6 +127,7 @@ def _hoist(
                 if not sources & doubted:
                     move(each, sources)
                     block.goto(block.edges[not each.detail])
+                    has_tested = True
             elif is_found and each.opcode in ("branch", "check"):
                 doubted |= sources
             if each.results and each.result in origins and needs_gil(each):
@@ -135,7 +136,7 @@ def _hoist(
                 arguments.append(outer[each.result])
         reached.update(edge.block for edge in block.edges)
     ir.rename_uses(flow.blocks, moved)
-    return bool(moved)
+    return has_tested or bool(moved)
 
 
 def _lookup(operation: ir.Operation, block: ir.Block, flow: ir.Flow) -> list[ir.Operation]:

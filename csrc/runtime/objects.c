@@ -69,20 +69,6 @@ static uint64_t wide_remainder(uint64_t high, uint64_t low, uint64_t modulus)
 #endif
 }
 
-/* Python's `//`: the whole number that goes with the remainder that `%` gives. */
-static double floor_divide(double dividend, double divisor)
-{
-    double rest = fmod(dividend, divisor), quotient = (dividend - rest) / divisor;
-    if (rest != 0 && (divisor < 0) != (rest < 0)) {
-        quotient -= 1;
-    }
-    if (quotient == 0 || divisor == 0) {
-        return divisor == 0 ? dividend / divisor : copysign(0, dividend / divisor);
-    }
-    double whole = floor(quotient);
-    return quotient - whole > 0.5 ? whole + 1 : whole;
-}
-
 static int append_to_list(PyObject *list, PyObject *item)
 {
     PyListObject *self = (PyListObject *)list;
@@ -310,7 +296,6 @@ int export_objects(PyObject *runtime)
         ROUTINE(int_width, "ref -> i32", NEEDS_GIL),
         ROUTINE(int_bits, "ref -> i64", NEEDS_GIL),
         ROUTINE(wide_remainder, "i64 i64 i64 -> i64", PURE),
-        ROUTINE(floor_divide, "f64 f64 -> f64", PURE),
         ROUTINE(append_to_list, "ref ref -> i32", LOOKS | WRITES | FAILS),
         ROUTINE(list_item, "ref i64 -> ref", LOOKS | FAILS),
         ROUTINE(is_method, "ref ref ref -> i32", LOOKS),

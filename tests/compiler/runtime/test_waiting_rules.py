@@ -53,13 +53,12 @@ def test_a_library_is_compiled_when_it_is_first_met(run_script, steps):
 def test_a_context_that_changes_before_the_first_decimal_is_met_raises(run_script):
     source = """
 def rounding():
-    decimal.getcontext().prec = 3
-    yield
+    with decimal.localcontext(prec=3):
+        yield
 
 @packed.jit
 def triple(rows, steps):
-    next(steps)
-    return rows[0].price * 3
+    return [rows[0].price * 3 for _ in steps]
 
 triple(rows, rounding())
 """

@@ -1,5 +1,5 @@
-/* Data that changes on a class, such as a count of its instances. The class can be changed, and its
- * metaclass does nothing about the name. */
+/* What classes hold: special methods, and data that changes, such as a count of instances. A class
+ * with such data can be changed, and its metaclass does nothing about the name. */
 #include "builtins.h"
 
 /* 1 with a new reference if the class itself has the name, and not as a descriptor. Going by the
@@ -32,12 +32,37 @@ static int store_class_data(PyObject *cls, PyObject *name, PyObject *value)
     return status;
 }
 
+/* Takes an object, a name and a default. Only the object's class is asked, as by an operator. */
+static PyObject *bind_special(PyObject *self, PyObject *const *given, Py_ssize_t count)
+{
+    if (count != 3) {
+        return PyErr_Format(PyExc_TypeError, "expected an object, a name and a default");
+    }
+    PyObject *order = get_mro(Py_TYPE(given[0])), *found = NULL;
+    int status = order ? 0 : -1;
+    for (Py_ssize_t i = 0; status == 0 && i < PyTuple_GET_SIZE(order); i++) {
+        PyObject *names = PyType_GetDict((PyTypeObject *)PyTuple_GET_ITEM(order, i));
+        status = PyDict_GetItemRef(names, given[1], &found);
+        Py_DECREF(names);
+    }
+    Py_XDECREF(order);
+    descrgetfunc bind = found ? Py_TYPE(found)->tp_descr_get : NULL;
+    if (bind != NULL) {
+        Py_SETREF(found, bind(found, given[0], (PyObject *)Py_TYPE(given[0])));
+    }
+    return status == 0 ? Py_NewRef(given[2]) : found;
+}
+
 int export_classes(PyObject *runtime)
 {
+    static PyMethodDef bind = {"bind_special", (PyCFunction)(void (*)(void))bind_special,
+                               METH_FASTCALL, NULL};
     const Export table[] = {
         ROUTINE(load_class_data, "ref ref -> ref", ANYTHING),
         ROUTINE(store_class_data, "ref ref ref -> i32", ANYTHING),
         {NULL},
     };
-    return export_table(runtime, table);
+    return export_table(runtime, table) < 0
+               ? -1
+               : export_object(runtime, bind.ml_name, PyCFunction_New(&bind, NULL));
 }

@@ -60,7 +60,10 @@ typedef struct {
     bool can_write; /* and neither does `object.__setattr__` */
 } Attribute;
 
-static Attribute attributes[1024];
+/* An entry that is displaced goes next door, so that two busy ones cannot keep evicting each other.
+ */
+enum { ENTRY_BITS = 11 };
+static Attribute attributes[1 << ENTRY_BITS];
 
 static void find_key(Attribute *attribute, PyDictKeysObject *keys)
 {
@@ -79,7 +82,6 @@ static void describe(Attribute *attribute, PyTypeObject *cls, PyObject *name)
 {
     PyObject *found = find_in_class(cls, name);
     unsigned int version = assign_class_version(cls, name);
-    Py_XDECREF(attribute->name);
     *attribute = (Attribute){version ? version : UINT64_MAX, Py_NewRef(name), found};
     attribute->can_write = found == NULL || Py_TYPE(found)->tp_descr_set == NULL;
     if (found && Py_IS_TYPE(found, &PyMemberDescr_Type) &&
@@ -95,8 +97,8 @@ static void describe(Attribute *attribute, PyTypeObject *cls, PyObject *name)
 /* The entry that would be for this class and this interned name. */
 static inline Attribute *entry_for(PyTypeObject *cls, PyObject *name)
 {
-    size_t mixed = cls->tp_version_tag * 37 + ((uintptr_t)name >> 4);
-    return &attributes[mixed % Py_ARRAY_LENGTH(attributes)];
+    uint32_t mixed = (uint32_t)((uintptr_t)cls + (uintptr_t)name) * 0x9E3779B1u;
+    return &attributes[mixed >> (32 - ENTRY_BITS)];
 }
 
 static inline bool is_for(const Attribute *attribute, PyTypeObject *cls, PyObject *name)
@@ -122,9 +124,12 @@ static inline PyObject **place_of(PyObject *instance, const Attribute *attribute
 static const Attribute *attribute_of(PyObject *instance, PyObject *name)
 {
     PyTypeObject *cls = Py_TYPE(instance);
-    Attribute *attribute = entry_for(cls, name);
+    Attribute *first = entry_for(cls, name), *second = &attributes[(first - attributes) ^ 1];
+    Attribute *attribute = is_for(second, cls, name) ? second : first;
     if (!is_for(attribute, cls, name)) {
-        describe(attribute, cls, name);
+        Py_XDECREF(second->name);
+        *second = *first;
+        describe(first, cls, name);
     } else if (attribute->index < 0 && !attribute->offset && values_of(instance) &&
                !knows_all_keys(attribute, cls)) {
         find_key(attribute, keys_of(cls));

@@ -83,6 +83,11 @@ static void release_beside(PyObject **held, PyObject *dead, PyObject *a, PyObjec
 static void free_beside(PyObject **held, PyObject *dead, PyObject *a, PyObject *b, PyObject *c,
                         PyObject *d)
 {
+    bool is_number = PyLong_CheckExact(dead) || PyFloat_CheckExact(dead);
+    if (is_number && dead != a && dead != b && dead != c && dead != d) {
+        free_object(dead); /* which frees nothing else */
+        return;
+    }
     Py_SET_REFCNT(dead, 1);
     replace_held(held, (PyObject *[]){a, b, c, d}, dead, release_last, true);
 }

@@ -14,8 +14,9 @@ from typing import cast
 
 from packed._core import pop_handled as pop_handled
 from packed._core import push_handled as push_handled
+from packed._core import runtime
 
-_ABSENT = object()
+_ABSENT, _bind_special = object(), runtime["bind_special"]
 Unpacker = Callable[..., tuple[object, ...]]
 
 
@@ -192,18 +193,13 @@ def current_exception() -> BaseException:
     return error
 
 
-def _class_attribute(cls: type, name: str) -> object:
-    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), _ABSENT)
-
-
 def special_method(value: object, name: str) -> object:
     """The bound `__enter__` or `__exit__` of `value`, which only its class can supply."""
-    method = _class_attribute(type(value), name)
+    method = _bind_special(value, name, _ABSENT)
     if method is _ABSENT:
         with value:  # type: ignore[attr-defined]  # raises before entering
             pass
-    bind = _class_attribute(type(method), "__get__")
-    return bind(method, value, type(value)) if callable(bind) else method
+    return method
 
 
 def match_sequence(subject: object) -> bool:

@@ -20,6 +20,7 @@ from types import (
 
 from packed._compiler import ir
 from packed._compiler.frontend.graph import Unsupported
+from packed._compiler.frontend.intrinsics import call_with
 from packed._compiler.frontend.reader import read
 from packed._compiler.infer import ty
 from packed._compiler.infer.assumptions import is_mutable_class
@@ -324,6 +325,8 @@ def _direct_call(c: Context, function: object, arguments: Arguments) -> ir.Atom 
     """The result, or a status for a function that gives None. None if there is no such routine."""
     if id(function) in _COMPARISONS and len(arguments) == 2:
         return c.routine("PyObject_RichCompare", *arguments, _COMPARISONS.index(id(function)))
+    if function is call_with and [each.type.cls for each in arguments[1:]] == [tuple, dict]:
+        return c.routine("PyObject_Call", *arguments)
     routine = _BY_ADDRESS.get(id(function))
     if routine is None and type(function) is MethodDescriptorType:
         return call_method(c, function, arguments)

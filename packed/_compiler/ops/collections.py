@@ -142,7 +142,8 @@ def sampled(value: object, depth: int) -> ty.Type | None:
             (key, ty.type_of(it, depth + 1).reboxed()) for key, it in value.copy().items()
         )
         return replace(found, named=named)
-    return found
+    # One that is empty can only be guessed from what compiled code goes on to store in such a one.
+    return found if found.guesses[ITEM] else replace(found, sites=((type(value), depth),))
 
 
 def guess_at(c: Context, value: Value, role: int = ITEM) -> ty.Type:

@@ -5,6 +5,7 @@ import sys
 import weakref
 from abc import ABC, abstractmethod
 from dataclasses import FrozenInstanceError, dataclass, field
+from functools import cached_property
 from types import SimpleNamespace
 
 import pytest
@@ -344,3 +345,65 @@ def test_functions_in_a_table_are_compiled_and_may_be_replaced():
     assert agree(compiled) == -2
     steps.update(a=float, b=scaling(0.5))
     assert agree(compiled) == 3
+
+
+class Chain:
+    def __init__(self, inner):
+        self.inner = inner
+
+    def moved(self, by):
+        return self.inner.moved(by)
+
+
+@needs_gil
+def test_a_class_that_is_only_at_the_end_of_many_links_is_compiled_too():
+    def work(chain):
+        return sum(chain.moved(1) for _ in range(3))
+
+    chain = Plain(0)
+    for _ in range(12):
+        chain = Chain(chain)
+    compiled, interpreted = packed.jit(work), []
+    assert compiled(chain) == 6
+    sys.setprofile(lambda frame, event, _: interpreted.append(frame.f_code.co_name))
+    compiled(chain)
+    sys.setprofile(None)
+    assert "moved" not in interpreted
+
+
+def test_a_cached_property_is_computed_once():
+    class Square(Plain):
+        @cached_property
+        def area(self):
+            self.x += 1
+            return self.x**2
+
+    def work():
+        square = Square(2)
+        return [square.area for _ in range(3)]
+
+    assert agree(strictly(work)) == [9] * 3
+
+
+def test_a_collection_that_starts_empty_is_guessed_from_what_is_stored_in_it():
+    memo = {}
+
+    def work():
+        memo[0] = 1
+        for n in range(1, 9):
+            memo[n] = memo[n - 1] * 2
+        return memo[8]
+
+    assert strictly(work)() == 256
+
+
+@pytest.mark.parametrize("more", [{}, {"by": 2}, {"x": 1}, {1: 2}])
+def test_keywords_are_passed_on_as_python_passes_them(more):
+    def scaled(x, by=1, shift=0):
+        return x * by + shift
+
+    def work(more):
+        named = {"by": 3}
+        return scaled(*(2,), **more), scaled(2, **named), scaled(2, **named, **more)
+
+    agree(work, more)

@@ -11,6 +11,7 @@ import operator
 import sys
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import repeat
 from types import FunctionType, MemberDescriptorType, SimpleNamespace
 
 from packed import _core
@@ -27,22 +28,23 @@ from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.runtime.watches import ABSENT
 from packed._platform import HAS_GIL
 
-_MOST_SAMPLED = 32
+_MOST_SAMPLED, _DEEPEST = 32, 3
+_MOST_VISITED = 64, 4, 1  # from an instance at each depth
 # What a look-up in an instance asks for. csrc/runtime/builtins/instances.c explains each.
 ANY_DATA, _OWN_DATA, _UNHIDDEN = -1, -2, -3
 
 
 class Ordinary(ty.Boxed):
-    """`samples` are the attributes of an instance that was seen. Unboxing makes hints of them."""
+    """`samples` are the attributes of instances that were seen. Unboxing makes hints of them."""
 
     exact: type
-    samples: tuple[tuple[str, ty.Type], ...] = dataclasses.field(default=(), compare=False)
+    samples: tuple[tuple[type, str, ty.Type], ...] = dataclasses.field(default=(), compare=False)
     family = ty.family_by("exact")
     may_have_finalizer = True
 
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
-        for name, sample in self.samples:
-            _note(c, self.exact, name, sample)
+        for sample in self.samples:
+            _note(c, *sample)
         is_exact = c.has_class(reference, self.exact)
         c.leave_unless(is_exact if c.keeps_its_instances(self.exact) else ir.FALSE, otherwise)
         return Value(self, reference)
@@ -70,11 +72,8 @@ _NO_VALUE = vars(dataclasses).get("_HAS_DEFAULT_FACTORY", ABSENT)
 ty.folder(lambda value: Value(ty.Known(value)) if value is _NO_VALUE else None)
 
 
-@ty.classifier
-def sampled(value: object, depth: int) -> ty.Type | None:
+def _attributes_of(value: object) -> list[tuple[str, object]]:
     cls = type(value)
-    if depth >= 3 or not is_ordinary(cls):
-        return None
     # Neither way of reading runs any code of the class's own.
     found = _core.runtime["copy_attributes"](value) if cls.__dictoffset__ else {}
     for base in cls.__mro__:
@@ -82,8 +81,22 @@ def sampled(value: object, depth: int) -> ty.Type | None:
             if isinstance(slot, MemberDescriptorType):
                 with suppress(AttributeError):
                     found[name] = slot.__get__(value)
-    first = list(found.items())[:_MOST_SAMPLED]
-    return Ordinary(cls, tuple((name, ty.type_of(it, depth + 1).reboxed()) for name, it in first))
+    return list(found.items())[:_MOST_SAMPLED]
+
+
+@ty.classifier
+def sampled(value: object, depth: int) -> ty.Type | None:
+    """It also follows links for a while, since the leaves of a tree may be of other classes."""
+    if depth >= _DEEPEST or not is_ordinary(type(value)):
+        return None
+    pending, seen, samples = [value], set[int](), dict[tuple[type, str, type], ty.Type]()
+    while pending and len(seen) < _MOST_VISITED[depth]:
+        seen.add(id(each := pending.pop()))
+        for name, held in _attributes_of(each):
+            if (key := (type(each), name, type(held))) not in samples:
+                samples[key] = ty.type_of(held, depth + 1 if each is value else _DEEPEST).reboxed()
+            pending += [held] if id(held) not in seen and is_ordinary(type(held)) else []
+    return Ordinary(type(value), tuple((cls, name, it) for (cls, name, _), it in samples.items()))
 
 
 @rule(getattr, Ordinary, str)
@@ -101,9 +114,9 @@ def attribute(c: Context, instance: Value, name: str) -> Value:
             return method
         return _unless_hidden(c, instance, name, found, method)
     is_slot = isinstance(found, MemberDescriptorType)
-    need(is_slot or not is_descriptor(found))  # plain data, as opposed to a property or the like
+    need(is_slot or type(found) is cached_property or not is_descriptor(found))  # plain data
     guesses = [c.hint((Ordinary, cls, name))]
-    if found is not ABSENT and not is_slot:
+    if found is not ABSENT and not is_descriptor(found):
         guesses.append(ty.type_of(found).reboxed())
     likely = ty.join_all(filter(None, guesses)) if any(guesses) else ty.UNEXPECTED
     # Asking what a store would ask lets the two share one look-up.
@@ -191,7 +204,7 @@ class Fields(ty.Unboxed):
         parts = tuple(part.reboxed() for part in self.parts)
         if issubclass(self.exact, tuple):
             return Fields(parts, self.exact, self.names)
-        return Ordinary(self.exact, tuple(zip(self.names, parts, strict=True)))
+        return Ordinary(self.exact, tuple(zip(repeat(self.exact), self.names, parts)))
 
     def box(self, c: Context, value: Value) -> ir.Atom:
         if issubclass(self.exact, tuple):

@@ -174,6 +174,14 @@ def merge_keywords(function: object, c: Context, target: Value, source: Value, t
     return _if_empty(c, source, lambda: Value(ty.NONE), function, target, source, to)
 
 
+@rule(intrinsics.merge_keywords, Collection, collections.exactly(dict), ty.Type)
+def first_keywords(c: Context, target: Value, source: Value, to: Value) -> Value:
+    """Only a name that is given twice needs Python, to word the error."""
+    checked = partial(c.delegate, intrinsics.merge_keywords, target, source, to)
+    c.when(c.apply(operator.truth, target).atom, checked, partial(update, c, target, source))
+    return Value(ty.NONE)
+
+
 @rule.for_each([intrinsics.call_with], ty.Type, ty.Tuple, Collection)
 def call_with(function: object, c: Context, callee: Value, given: Value, named: Value) -> Value:
     return _if_empty(c, named, partial(c.call, callee, given.parts), function, callee, given, named)

@@ -103,15 +103,25 @@ def looked_up(
 
     With the GIL a look-up is as a load, which a loop that runs no Python makes only once.
     """
+
+    def unboxed(found: ir.Atom, otherwise: ir.Block) -> Value:
+        """As a guess, which may keep the object, so that passing it on makes no copy."""
+        value = unbox(found, otherwise)
+        guess = ty.join(value.type, ty.UNEXPECTED)
+        if not (isinstance(guess, ty.Union) and guess.keeps_origin):
+            return value
+        tag, _, *rest = c.coerce(value, guess).atoms
+        return Value(guess, tag, found, *rest)
+
     if not HAS_GIL:
         found = read()
-        return c.or_else(partial(unbox, found), lambda: Value(ty.UNEXPECTED, found))
+        return c.or_else(partial(unboxed, found), lambda: Value(ty.UNEXPECTED, found))
 
     def likely(otherwise: ir.Block) -> Value:
         holder = owner.atom if type(owner) is Value else ir.address_of(owner)
         position = position_in(owner, name) if isinstance(owner, dict) else wanted
         found = look_up(c, holder, name, position, otherwise)
-        return unbox(c.emit("borrow", "ref", found), otherwise)
+        return unboxed(c.emit("borrow", "ref", found), otherwise)
 
     def unlikely() -> Value:
         with c.guessed_wrong():

@@ -74,6 +74,15 @@ def test_an_attribute_that_the_loop_changes_is_read_again(holder):
     assert agree(work) == [(1, 2), (2, 4), (4, 8)]
 
 
+@pytest.mark.parametrize("value", [(1.0, 2.0), 10**12])
+def test_an_attribute_that_is_passed_on_is_the_same_object(value):
+    def work(settings):
+        settings.movers = settings.step
+
+    packed.jit(work)(settings := Plain(value))
+    assert settings.movers is value
+
+
 def test_an_attribute_that_becomes_a_property_during_a_call_is_read_through_it():
     class Late:
         def __init__(self):

@@ -210,6 +210,7 @@ EXPRESSIONS = [
     ("real", 1, "{extreme}({num}, {num}, {num})"),
     ("real", 4, "math.{math}({num})"),
     ("real", 2, "math.{math2}({num}, {num})"),
+    ("real", 1, "math.dist(({num}, {num}), ({num}, {num}))"),
     ("real", 1, "math.ldexp({num}, {int})"),
     ("real", 1, "math.copysign({num}, {int})"),
     ("real", 1, "({num} if {any} else {num})"),

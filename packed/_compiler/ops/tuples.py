@@ -237,6 +237,14 @@ def contains(c: Context, value: Value, wanted: Value) -> Value:
     return among(value.parts)
 
 
+@rule(operator.contains, ty.Known, ty.Whole)
+def contains_int(c: Context, value: Value, wanted: Value) -> Value:
+    """For `n in {1, 2, 3}`, whose set is a constant."""
+    items = tuple(value.known) if type(value.known) is frozenset else ()
+    need(len(items) <= ty.LONGEST_TUPLE and set(map(type, items)) == {int})
+    return contains(c, constant(items), wanted)
+
+
 @rule.for_each(COMPARISONS, ty.Tuple, ty.Tuple)
 def compare(function: Callable[[int, int], bool], c: Context, left: Value, right: Value) -> Value:
     """The first items that differ decide, and failing that the lengths."""

@@ -92,6 +92,20 @@ def product(first: Sequence[_T], second: Sequence[_T]) -> Iterator[tuple[_T, _T]
             yield left, right
 
 
+def product_of_three(
+    first: Sequence[_T], second: Sequence[_T], third: Sequence[_T]
+) -> Iterator[tuple[_T, _T, _T]]:
+    for left, middle in product(first, second):
+        for right in third:
+            yield left, middle, right
+
+
+def pairs(start: int, stop: int) -> Iterator[tuple[int, int]]:
+    for left in range(start, stop):
+        for right in range(left + 1, stop):
+            yield left, right
+
+
 def part(items: Iterable[_T], start: int, stop: int) -> Iterator[_T]:
     """It takes no item beyond the last that it skips or gives."""
     taken, last = 0, max(start, stop)

@@ -319,3 +319,20 @@ def test_a_list_of_views_reaches_records_at_any_depth(family):
     for function, shelves in zip((widen, packed.jit(strict=True)(widen)), found, strict=True):
         function([view for it in shelves for view in (it.span, it.spare[1])] * 2)
     assert found[0] == found[1] != family[Shelf].zeros(3)
+
+
+def test_products_and_pairs_of_ranges_are_nested_loops():
+    def digest(low, high):
+        found = 0
+        for i, j in itertools.combinations(range(low, high), 2):
+            found = (found * 7 + i - 2 * j) % 1009
+        for i, j in itertools.product(range(low, high), repeat=2):
+            found = (found * 7 + i - 2 * j) % 1009
+        for i, j, k in itertools.product(range(high), (3, 1), range(low, 2)):
+            found = (found * 7 + i - 2 * j + 3 * k) % 1009
+        return found
+
+    compiled = packed.jit(digest)
+    for ends in (0, 0), (0, 1), (-2, 4), (3, 1):
+        agree(compiled, *ends)
+    assert "Python objects" not in str(packed.explain(digest, 0, 3))

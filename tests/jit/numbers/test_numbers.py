@@ -273,3 +273,13 @@ def test_divisors_and_roots_of_integers():
     roots = (0, 1, 2**26 + 1, 2**31 - 1, 3037000499)
     squares = [(root * root + step,) for root in roots for step in (-1, 0, 1)]
     require_same_answers(lambda n: math.isqrt(n), [*squares, (2**63 - 1,), (2**63,)])
+
+
+def test_distances_and_sets_of_ints_have_fast_forms():
+    def work(x, n):
+        return [(math.dist((x, i), (0.1, n)), i in {0, 2, -1}, i in {1, 8}) for i in range(3)]
+
+    compiled = packed.jit(strict=True)(work)
+    for x in (0.1, -7.3, 1e-200, 1e308, math.inf):
+        assert compiled(x, 2**60 + 1) == work(x, 2**60 + 1)
+        assert compiled(x, 1) == work(x, 1)

@@ -314,6 +314,14 @@ def hypot(c: Context, *sides: Value) -> Value:
     return c.coerce(found, result)
 
 
+@rule(math.dist, ty.Tuple, ty.Tuple)
+def distance(c: Context, start: Value, end: Value) -> Value:
+    given = [*start.parts, *end.parts]
+    need(len(start.parts) == len(end.parts) and all(isinstance(x.type, ty.Real) for x in given))
+    pairs = (math_operands(c, *pair) for pair in zip(start.parts, end.parts, strict=True))
+    return hypot(c, *(Value(width, compute(c, "fsub", *ends)) for width, ends in pairs))
+
+
 @rule(round, ty.Float, ty.Whole)
 def round_to_digits(c: Context, value: Value, digits: Value) -> Value:
     """Python rounds the exact decimal, which scaling agrees with unless it is next to a tie."""

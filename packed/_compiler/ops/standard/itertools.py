@@ -74,10 +74,21 @@ def part(c: Context, items: Value, *ends: Value) -> Value:
     return _over(generators.part, 0, c, items, *(_ZERO, *ends)[-2:])
 
 
-@rule(itertools.product, Range | ty.Tuple, Range | ty.Tuple)
-def product_of_two(c: Context, first: Value, second: Value) -> Value:
-    _need_fusing(c, first)
-    return c.apply(generators.product, first, second)
+@rule(itertools.product, Range | ty.Tuple, ..., keywords=True)
+def nested_loops(c: Context, *sources: Value, repeat: Value = _ONE) -> Value:
+    need(all(isinstance(each.type, Range | ty.Tuple) for each in sources))
+    need(isinstance(repeat.type, ty.Int) and repeat.known in (1, 2, 3))
+    *outer, inner = sources * repeat.bounds.high
+    need(len(outer) in (1, 2))
+    _need_fusing(c, inner)
+    return c.apply(generators.product_of_three if outer[1:] else generators.product, *outer, inner)
+
+
+@rule(itertools.combinations, Range, ty.Int)
+def pairs_in_range(c: Context, numbers: Value, size: Value) -> Value:
+    need(size.known == 2 and numbers.parts[2].known == 1)
+    _need_fusing(c, numbers)
+    return c.apply(generators.pairs, *numbers.parts[:2])
 
 
 def _giving(c: Context, cls: type, shape: ty.Type, *arguments: Value, **keywords: Value) -> Value:

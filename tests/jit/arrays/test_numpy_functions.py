@@ -307,3 +307,18 @@ def test_the_mean_of_a_vector_is_numpys():
     for length in (1, 7, 129, 9000):
         assert compiled(numbers[:length]) == means(numbers[:length])
     assert math.isnan(compiled(numbers[:0])[0])
+
+
+def test_a_row_is_assigned_a_tuple():
+    def rotate(a):
+        for i in range(len(a)):
+            a[i] = a[i, 1], a[i, 0], i
+            a[i, 1:] = (a[i, 0] + a[i, 2],)
+        return a.tolist()
+
+    compiled = natively(rotate)
+    for shape in (4, 3), (3, 4), (6, 2):
+        ours, theirs = (np.arange(12.0).reshape(shape) for _ in range(2))
+        assert outcome(compiled, ours) == outcome(rotate, theirs)
+        assert ours.tolist() == theirs.tolist()
+    assert outcome(compiled, np.broadcast_to(np.ones(3), (2, 3))) is ValueError

@@ -112,6 +112,10 @@ def square(c: Context, vector: Value, exponent: Value) -> Value | None:
     return combined(np.square, c, vector) if exponent.known == 2 else None
 
 
+def _assign_by_numpy(c: Context, target: Value, source: Value) -> None:
+    c.invoke(operator.setitem, stand_in(c, target), constant(...), stand_in(c, source))
+
+
 @rule(operator.setitem, Array, ty.Type, Array)
 def copy(c: Context, array: Value, key: Value, source: Value) -> Value:
     one, other = form_of(array), form_of(source)
@@ -121,9 +125,7 @@ def copy(c: Context, array: Value, key: Value, source: Value) -> Value:
     target = part_of(c, array, key, is_private=True)
     open_to_write(c, target)
 
-    def slowly() -> None:
-        c.invoke(operator.setitem, stand_in(c, target), constant(...), stand_in(c, source))
-
+    slowly = partial(_assign_by_numpy, c, target, source)
     if one.item == other.item and form_of(target).is_dense and other.is_dense:
         to, origin = layout_of(c, target), layout_of(c, source)
         size = c.binary("mul", to.shape[0], one.item.size, "nsw")
@@ -132,6 +134,22 @@ def copy(c: Context, array: Value, key: Value, source: Value) -> Value:
     else:
         natively = partial(c.apply, array_loops.combine, constant(operator.pos), target, source)
         c.when(_line_up(c, target, source), natively, slowly, likely=True)
+    return Value(ty.NONE)
+
+
+@rule(operator.setitem, Array, ty.Type, ty.Tuple)
+def assign_items(c: Context, array: Value, key: Value, items: Value) -> Value:
+    form = form_of(array)
+    need(form.exact is np.ndarray and form.dtype == np.float64 and ndim_of_part(c, array, key) == 1)
+    need(all(isinstance(each.type, ty.Real) for each in items.parts))
+    target = part_of(c, array, key, is_private=True)
+
+    def natively() -> None:
+        for index, item in enumerate(items.parts):
+            c.apply(operator.setitem, target, index, item)
+
+    fits = c.compare("eq", open_to_write(c, target).shape[0], len(items.parts))
+    c.when(fits, natively, partial(_assign_by_numpy, c, target, items), likely=True)
     return Value(ty.NONE)
 
 

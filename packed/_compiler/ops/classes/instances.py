@@ -157,7 +157,8 @@ def assign(function: object, c: Context, instance: Value, name: str, value: Valu
     if type(found) is property and found.fset is not None:
         c.apply(found.fset, instance, value)
         return Value(ty.NONE)
-    need(HAS_GIL and (isinstance(found, MemberDescriptorType) or not is_descriptor(found)))
+    if not HAS_GIL or (is_descriptor(found) and not isinstance(found, MemberDescriptorType)):
+        return c.interpret(function, instance, name, value)
 
     def swap() -> Value:
         """What is replaced is freed here, so only then may Python run."""

@@ -272,7 +272,7 @@ class Caller(Context):
         self, function: Value, arguments: Arguments, keywords: Keywords, *, is_fast: bool = False
     ) -> Value:
         was_wrong = self.has_guessed_wrong or _has_unexpected([function, *arguments])
-        given = (t for each in (*arguments, *keywords.values()) for t in each.type.walk())
+        given = [t for each in (*arguments, *keywords.values()) for t in each.type.walk()]
         calls_back = any(map(_is_users_function, given))
         is_foreign = not is_fast and (calls_back or _is_foreign(function.type))
         if is_foreign:
@@ -289,7 +289,8 @@ class Caller(Context):
         if not (is_fast or self.has_guessed_wrong):
             self.note_fallback(function, arguments)
         is_of_c = isinstance(function.known, BuiltinMethodType | MethodDescriptorType)
-        if calls_back or function.known is setattr or not is_of_c:
+        has_code = any(each.may_have_finalizer or each == ty.UNEXPECTED for each in given)
+        if calls_back or has_code or function.known is setattr or not is_of_c:
             self.recheck_thread()
         if result.kind != "ref":
             return Value(ty.NONE)

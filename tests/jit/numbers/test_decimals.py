@@ -204,6 +204,18 @@ def test_a_context_that_a_generator_sets_and_restores_raises():
         each(pile_of("1234.5678")[0], rounding_meanwhile())
 
 
+def test_a_context_that_next_sets_and_restores_raises():
+    @packed.jit
+    def between(t, steps):
+        next(steps)
+        product = t.price * t.size
+        next(steps, None)
+        return product
+
+    with decimal.localcontext(), pytest.raises(RuntimeError, match="context has changed"):
+        between(pile_of("1234.5678")[0], rounding_meanwhile())
+
+
 def test_a_context_that_a_callback_from_c_changes_raises():
     class Hasty:
         def __index__(self):

@@ -44,10 +44,10 @@ def refusing_overflow(what: str, function: Callable[..., Any], *args: Any, **opt
     except FloatingPointError as error:
         if not str(error).startswith("overflow"):
             raise
-    raise _too_large(what)
+    raise too_large(what)
 
 
-def _too_large(what: str) -> OverflowError:
+def too_large(what: str) -> OverflowError:
     return OverflowError(f"{what} is too large for float32: use astype('float64') first")
 
 
@@ -56,7 +56,7 @@ def finite_product(product: Any, operands: Sequence[object]) -> Any:
     if is_single(np.asarray(product).dtype) and not np.isfinite(product).all():
         arrays = (np.asarray(each) for each in operands)
         if all(np.isfinite(each).all() for each in arrays if each.dtype.kind == "f"):
-            raise _too_large("a product")
+            raise too_large("a product")
     return product
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, MutableSequence
 
 Vector = MutableSequence[float]
@@ -59,6 +60,13 @@ def dot(first: Vector, second: Vector, result: float) -> float:
     for index in range(len(first)):
         result += first[index] * second[index]
     return result
+
+
+def is_finite(vector: Vector) -> bool:
+    for item in vector:  # noqa: SIM110
+        if not math.isfinite(item):
+            return False
+    return True
 
 
 def extreme(vector: Vector, is_least: bool) -> float:

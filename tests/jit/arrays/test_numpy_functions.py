@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 
 import packed
 from compiling import outcome
-from packed import PackedObject, Pile, i32
+from packed import PackedObject, Pile, f32, i32
 
 pytestmark = pytest.mark.compiled
 
@@ -322,3 +323,56 @@ def test_a_row_is_assigned_a_tuple():
         assert outcome(compiled, ours) == outcome(rotate, theirs)
         assert ours.tolist() == theirs.tolist()
     assert outcome(compiled, np.broadcast_to(np.ones(3), (2, 3))) is ValueError
+
+
+@pytest.mark.parametrize("stride", [0, 4, -4, -8])
+def test_an_array_that_overlaps_itself_is_changed_as_numpy_does(stride):
+    def left_by(function):
+        memory = np.linspace(1, 2, 81)
+        function(as_strided(memory[40:], (40,), (stride,)), np.arange(40.0))
+        return memory.tobytes()
+
+    for compiled in (add_one, add_other, copy_other, add_by_item):
+        assert left_by(compiled) == left_by(compiled.py_func)
+
+
+@packed.jit
+def add_one(target, other):
+    target += 1
+
+
+@packed.jit
+def add_other(target, other):
+    target += other
+
+
+@packed.jit
+def copy_other(target, other):
+    target[:] = other
+
+
+@packed.jit
+def add_by_item(target, other):
+    for i in range(len(target)):
+        target[i] += other[i]
+
+
+def test_a_zero_keeps_its_sign_in_clip_and_in_a_sole_product():
+    def work(zeros, ones):
+        clipped = np.clip(zeros[0], 0.0, 1.0), np.clip(-zeros[0], -1.0, -0.0)
+        return *clipped, zeros.dot(ones), zeros @ ones
+
+    compiled = packed.jit(work)
+    for length, signs in ((1, [True, False, True, False]), (2, [True, False, False, False])):
+        assert list(np.signbit(compiled(np.full(length, -0.0), np.ones(length)))) == signs
+
+
+def test_a_float32_column_raises_where_finite_items_overflow():
+    class Reading(PackedObject):
+        level: f32
+
+    for work in (lambda column: column.sum(), lambda column: column.dot(column)):
+        for function in (work, packed.jit(work)):
+            with pytest.raises(OverflowError, match="too large for float32"):
+                function(Pile[Reading]([(3e38,)] * 2)["level"])
+            assert function(Pile[Reading]([(math.inf,), (1.0,)])["level"]) == math.inf

@@ -2,12 +2,13 @@
 
 import mmap
 import struct
+from functools import partial
 
 import numpy as np
 import pytest
 
 import packed
-from compiling import outcome
+from compiling import agree, outcome
 from packed import Array, AssignmentError, PackedObject, Pile, u8, u16, u32
 from packed._platform import HAS_GIL
 
@@ -71,18 +72,46 @@ def test_a_returned_view_holds_its_buffer_in_place(make, move):
     assert header == Header(1, 2)
 
 
-def test_a_view_follows_an_array_that_grows_and_raises_once_it_has_shrunk():
-    @packed.jit
-    def read_after(data, length):
-        header = packed.view(Header, data[1:], 2)
-        whole = packed.view(Header, data, 3)
-        size = header.size
-        data.resize(length)
-        return size, whole.size
+def shift(data):
+    data.insert(0, 7)
+    data.pop()
 
-    assert read_after(Array[u8](DATA), 100_000) == (2, 2)
-    with pytest.raises(ValueError, match="needs 6 bytes"):
-        read_after(Array[u8](DATA), 8)
+
+def cut(data):
+    del data[:1]
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [(bytearray, shift), (bytearray, cut), (Array[u8], shift), (bytearray, partial(shift))],
+)
+def test_a_view_keeps_its_buffer_from_being_resized(make, change):
+    def work(data):
+        header, refusals = packed.view(Header, data, 3), 0
+        try:
+            change(data)
+        except BufferError:
+            refusals += 1
+        size = header.size
+        try:
+            change(data)
+        except BufferError:
+            refusals += 1
+        del header
+        change(data)
+        return size, refusals
+
+    assert agree(work, make(DATA + b"more")) == (2, 2)
+
+
+def test_a_view_raises_after_a_resize_that_was_not_foreseen():
+    def work(data):
+        header = packed.view(Header, data, 3)
+        data.append(1)
+        return header.size
+
+    for function in (work, packed.jit(work)):
+        assert outcome(function, Array[u8](DATA)) is BufferError
 
 
 @pytest.mark.parametrize("data", [Array[u8](DATA * 2)[::2], Pile[u8](DATA), Array[u16](DATA)])

@@ -344,3 +344,21 @@ def test_a_heap_does_not_call_the_methods_of_a_subclass():
 
 def test_index_gives_an_int_when_it_starts_from_a_bool():
     assert repr(packed.jit(lambda a: a.index(1, True))(Array[i32]([1, 1]))) == "1"
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_padding_in_a_foreign_buffer_is_moved_by_a_swap_and_zeroed_by_a_store(frozen):
+    class Spaced(PackedObject, layout="c", frozen=frozen):
+        flag: Annotated[u8, Bits(3)]
+        size: i32
+        last: u8
+
+    def work(rows):
+        rows.swap(0, 1)
+        rows.store(2, Spaced(1, 2, 3))
+        rows.store(3, rows[4])
+        return bytes(Array[Spaced]([rows.load(0)]))
+
+    ours, theirs = (bytearray(range(100, 100 + 5 * packed.sizeof(Spaced))) for _ in range(2))
+    loaded = packed.jit(work)(Array[Spaced].from_buffer(ours))
+    assert (loaded, ours) == (work(Array[Spaced].from_buffer(theirs)), theirs)

@@ -35,6 +35,11 @@ _KINDS = {**dict.fromkeys("bhilqn", "i"), **dict.fromkeys("BHILQN", "u"), "f": "
 _START = integer(0)
 _empty_array = cache(array.array)
 _READ_ONLY = 256  # beside the letter of the format, in what `buffer_form` gives
+_CHANGES = getattr, operator.setitem, operator.delitem, operator.iadd, operator.imul
+_RESIZING = (
+    *("append", "extend", "insert", "pop", "remove", "swap_remove", "keep", "clear", "resize"),
+    *("reserve", "shrink_to_fit", "frombytes", "fromlist", "fromfile", "close", "release"),
+)
 # The names of the offsets of the data and of the length.
 _HEADERS: dict[type, tuple[str, str]] = {
     bytes: ("PyBytesObject.ob_sval", "PyVarObject.ob_size"),
@@ -198,23 +203,38 @@ def repeat(c: Context, value: Value, count: Value) -> Value:
 
 
 class Overlay(Place):
-    """`packed.view`: a record whose parts are the bytes and an offset. Nothing is allocated."""
+    """`packed.view`. Its parts are the bytes, an offset, the length that they had, and an export.
+
+    The export stops a resize, as in the interpreter. It is None if no resize is foreseen.
+    """
+
+    @property
+    def may_have_finalizer(self) -> bool:
+        return self.parts[-1] != ty.NONE
 
     def locate(self, c: Context, value: Value, writing: bool) -> Location:
-        source, offset = value.parts
-        if isinstance(source.type, Strided):
-            data, (length,), _, is_writable = layout_of(c, source)
-        else:
-            run = open_run(c, source, writing=writing)
-            data, length, is_writable = run.locate(ir.word(0)).address(), run.length, ir.TRUE
-        last = c.binary("sub", length, self.info.size, "nsw")
-        fits = c.all_of(c.compare("sge", offset.atom, 0), c.compare("sle", offset.atom, last))
-        c.check(fits, require_room, self.info, length, offset.atom)
+        source, offset, before, _ = value.parts
+        data, length, is_writable = _bytes_in(c, source, writing)
+        c.check(c.compare("eq", length, before.atom), _resized, self.info)
         c.check(is_writable if writing else ir.TRUE, _read_only, self.info)
         return Location.at(c, c.offset(data, offset.atom))
 
     def box(self, c: Context, value: Value) -> ir.Atom:
-        return c.invoke(view, self.info.ordinary or self.info.cls, *value.parts)
+        self.locate(c, value, False)
+        return c.invoke(view, self.info.ordinary or self.info.cls, *value.parts[:2])
+
+
+def _bytes_in(c: Context, source: Value, writing: bool) -> tuple[ir.Atom, ir.Atom, ir.Atom]:
+    """Their address, their number, and whether they can be written."""
+    if isinstance(source.type, Strided):
+        data, (length,), _, is_writable = layout_of(c, source)
+        return data, length, is_writable
+    run = open_run(c, source, writing=writing)
+    return run.locate(ir.word(0)).address(), run.length, ir.TRUE
+
+
+def _resized(info: TypeInfo) -> NoReturn:
+    raise BufferError(f"the bytes under this view of {info.name} were resized: take a new view")
 
 
 def _read_only(info: TypeInfo) -> NoReturn:
@@ -235,6 +255,25 @@ def _is_bytes(source: ty.Type) -> bool:
     return is_rows and is_number and element is not None and element.size == 1
 
 
+@rule.for_each(_CHANGES, Buffer | Root | ty.Object | ty.Known, ty.Type, ..., first=True)
+def note_resize(function: object, c: Context, target: Value, how: Value, *rest: Value) -> None:
+    """A container's `append` moves no byte within it, and is too quick to be worth an export."""
+    need(function is not getattr or how.known in _RESIZING)
+    need(function is not operator.setitem or isinstance(how.type, Slice))
+    need(not (isinstance(target.type, Root) and how.known == "append"))
+    c.assumptions.refute("not resized", target.type.cls)
+
+
+def _may_be_resized(c: Context, source: ty.Type) -> bool:
+    if isinstance(source, Window):
+        return _may_be_resized(c, source.parts[0])
+    can_shift = isinstance(source, Root) or source.cls in (bytearray, array.array)
+    if can_shift and not c.assumptions.holds("no foreign calls"):
+        return True
+    can_move = isinstance(source, Root | Buffer) and source.cls is not bytes
+    return can_move and not c.assumptions.holds("not resized", source.cls)
+
+
 @rule(view, ty.Known, ..., keywords=True)
 def make_view(c: Context, cls: Value, buffer: Value, offset: Value = _START) -> Value | None:
     try:
@@ -244,5 +283,11 @@ def make_view(c: Context, cls: Value, buffer: Value, offset: Value = _START) -> 
         return None
     source, codec = _as_buffer(c, buffer), need(codec_for(Slot(info, None)))
     need(isinstance(offset.type, ty.Whole) and info.kind == "record" and _is_bytes(source.type))
-    place = Overlay.of([source, c.as_index(offset).retyped(ty.I64)], info)
+    is_held, start = _may_be_resized(c, source.type), c.as_index(offset).retyped(ty.I64)
+    length = _bytes_in(c, source, False)[1]
+    last = c.binary("sub", length, info.size, "nsw")
+    fits = c.all_of(c.compare("sge", start.atom, 0), c.compare("sle", start.atom, last))
+    c.check(fits, require_room, info, length, start.atom)
+    export = Value(ty.ANY, c.invoke(memoryview, source)) if is_held else Value(ty.NONE)
+    place = Overlay.of([source, start, Value(ty.LENGTH, length), export], info)
     return codec.load(c, place.type_as(Overlay).locate(c, place, False), place)

@@ -326,4 +326,5 @@ rule(np.sign, ty.Int)(lambda c, x: c.apply(max, -1, c.apply(min, x, 1)))
 
 @rule(np.clip, Number, Number, Number)
 def clip(c: Context, number: Value, low: Value, high: Value) -> Value:
-    return c.apply(np.minimum, c.apply(np.maximum, number, low), high)
+    """The number comes second, so that a zero keeps its sign."""
+    return c.apply(np.minimum, high, c.apply(np.maximum, low, number))

@@ -1,7 +1,8 @@
 """Arithmetic, copies, `sum`, `min`, `max` and `dot` of vectors. For short ones, NumPy is slow.
 
 Only the arithmetic that rounds in one way is here, so its results are NumPy's to the last bit.
-NumPy itself is left the operands that differ in length, or that overlap the result.
+NumPy itself is left the operands that differ in length, or that overlap the result, and
+a result that overlaps itself.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import numpy as np
 
 from packed._columns.checked.arithmetic import overflow
 from packed._columns.checked.array import CheckedArray
+from packed._columns.checked.float32 import too_large
 from packed._compiler import ir
 from packed._compiler.infer import Context, Value, constant, need, rule, ty
 from packed._compiler.ops.arrays.numpy_arrays import Array, array_type, form_of, stand_in
@@ -23,6 +25,7 @@ from packed._compiler.ops.arrays.numpy_results import new_array
 from packed._compiler.ops.arrays.numpy_scalars import Number, as_operand, from_item, with_its_width
 from packed._compiler.ops.arrays.strided import Item, Layout, item_in, layout_of
 from packed._compiler.ops.attributes import from_class
+from packed._compiler.ops.numbers.floats import is_finite
 from packed._compiler.ops.numbers.integers import OPERATORS, with_in_place
 from packed._compiler.stdlib import array_loops, iterables
 
@@ -32,6 +35,7 @@ _UFUNCS |= {each: _ARITHMETIC[OPERATORS[each]] for each in with_in_place(*_ARITH
 _PLAIN = [*(vars(operator)[name] for name in _ARITHMETIC), *_ARITHMETIC.values()]
 _IN_PLACE = [vars(operator)[f"i{name}"] for name in _ARITHMETIC]
 _BUFFER = 8192  # items, unless a program calls `setbufsize`
+_ZERO = constant(0.0)
 _METHODS = ("sum", "min", "max", "dot")
 _SUM, _MIN, _MAX, _DOT = (
     [getattr(owner, name) for owner in (np, np.ndarray, CheckedArray)] for name in _METHODS
@@ -61,6 +65,14 @@ def _bytes_of(c: Context, layout: Layout, size: int) -> tuple[ir.Atom, ir.Atom]:
     return c.math("umin", first, last), c.binary("add", c.math("umax", first, last), size)
 
 
+def _is_spread(c: Context, vector: Value) -> ir.Atom:
+    """Whether no two of its items share a byte."""
+    if form_of(vector).is_dense:
+        return ir.TRUE
+    (stride,), size = layout_of(c, vector).strides, item_in(vector).size
+    return c.any_of(c.compare("sge", stride, size), c.compare("sle", stride, -size))
+
+
 def _line_up(c: Context, target: Value, source: Value) -> ir.Atom:
     """Whether each item of the source can be read just before that of the target is written."""
     one, other = layout_of(c, target), layout_of(c, source)
@@ -70,7 +82,8 @@ def _line_up(c: Context, target: Value, source: Value) -> ir.Atom:
     if sizes[0] == sizes[1]:
         is_in_step = c.compare("eq", one.strides[0], other.strides[0])
         ways.append(c.all_of(c.compare("eq", one.data, other.data), is_in_step))
-    return c.all_of(c.compare("eq", one.shape[0], other.shape[0]), c.any_of(*ways))
+    is_as_long = c.compare("eq", one.shape[0], other.shape[0])
+    return c.all_of(is_as_long, c.any_of(*ways), _is_spread(c, target))
 
 
 def _into(c: Context, result: Value, is_simple: ir.Atom, called: object, *operands: Value) -> Value:
@@ -103,7 +116,8 @@ def combined(function: object, c: Context, *operands: Value) -> Value:
 @rule.for_each(_IN_PLACE, _is_floats, _is_operand)
 def update(function: object, c: Context, target: Value, operand: Value) -> Value:
     open_to_write(c, target, "output array")
-    is_simple = _line_up(c, target, operand) if isinstance(operand.type, Array) else ir.TRUE
+    is_array = isinstance(operand.type, Array)
+    is_simple = _line_up(c, target, operand) if is_array else _is_spread(c, target)
     return _into(c, target, is_simple, function, target, operand)
 
 
@@ -153,7 +167,7 @@ def assign_items(c: Context, array: Value, key: Value, items: Value) -> Value:
     return Value(ty.NONE)
 
 
-def _summed(c: Context, plain: object, item: Item, *vectors: Value) -> Value:
+def _summed(c: Context, plain: object, item: Item, *vectors: Value, zero: Value = _ZERO) -> Value:
     """Integers wrap to the item as in NumPy, unless one vector is a column, which raises."""
     before = c.options
     wraps = not before.checked or all(each.type.cls is not CheckedArray for each in vectors)
@@ -164,7 +178,7 @@ def _summed(c: Context, plain: object, item: Item, *vectors: Value) -> Value:
     c.options = replace(before, bigint=False, exact=exact, checked=False, fastmath=flags)
     try:
         if item.kind == "f":
-            return c.apply(plain, *vectors, from_item(c, constant(0.0), item))
+            return c.apply(plain, *vectors, from_item(c, zero, item))
         result = c.apply(plain, *vectors, 0)
         if not wraps:
             c.check(c.fits(result, item.interval), _too_large, f"{item.kind}{item.size}")
@@ -174,7 +188,20 @@ def _summed(c: Context, plain: object, item: Item, *vectors: Value) -> Value:
 
 
 def _too_large(dtype: str) -> None:
-    raise overflow("the result", np.dtype(dtype))
+    raise too_large("the result") if dtype == "f4" else overflow("the result", np.dtype(dtype))
+
+
+def _unless_overflowed(c: Context, result: Value, *vectors: Value) -> Value:
+    """A `float32` column raises if its finite items give a result that is not."""
+
+    def test() -> None:
+        are_finite = c.all_of(*(c.apply(array_loops.is_finite, each).atom for each in vectors))
+        c.check(c.negated(are_finite), _too_large, "f4")
+
+    is_column = any(each.type.cls is CheckedArray for each in vectors)
+    if is_column and c.options.checked and result.atom.kind == "f32":
+        c.when(is_finite(c, result.atom), tuple, test, likely=True)
+    return result
 
 
 @rule(array_loops.most_at_once, Array)
@@ -192,7 +219,7 @@ def most_at_once(c: Context, vector: Value) -> Value:
 @rule(_SUM, _is_vector)
 def total(c: Context, vector: Value) -> Value:
     if (item := item_in(vector)).kind == "f":
-        return _summed(c, array_loops.pairwise_total, item, vector)
+        return _unless_overflowed(c, _summed(c, array_loops.pairwise_total, item, vector), vector)
     return _summed(c, iterables.total, Item("u" if item.kind == "u" else "i", 8, False), vector)
 
 
@@ -207,17 +234,22 @@ def extreme(function: object, c: Context, vector: Value) -> Value:
     return c.apply(array_loops.extreme, vector, constant(function in (*_MIN, np.amin)))
 
 
-@rule([*_DOT, operator.matmul], _is_vector, _is_vector)
-def dot(c: Context, first: Value, second: Value) -> Value:
+@rule.for_each([*_DOT, operator.matmul], _is_vector, _is_vector)
+def dot(function: object, c: Context, first: Value, second: Value) -> Value:
     one, other = item_in(first), item_in(second)
     need((one.kind, one.size) == (other.kind, other.size) and one.kind != "b")
-    return _summed(c, array_loops.dot, one, first, second)
+    zero = _ZERO
+    if one.kind == "f" and function is not operator.matmul:  # `dot` adds nothing to a sole product
+        is_sole = c.compare("eq", layout_of(c, first).shape[0], 1)
+        zero = Value(ty.FLOAT, c.select(is_sole, constant(-0.0).atom, zero.atom))
+    result = _summed(c, array_loops.dot, one, first, second, zero=zero)
+    return _unless_overflowed(c, result, first, second)
 
 
 @rule(np.linalg.norm, _is_vector)
 def norm(c: Context, vector: Value) -> Value:
     need(item_in(vector).kind == "f")
-    return c.apply(np.sqrt, dot(c, vector, vector))
+    return c.apply(np.sqrt, _summed(c, array_loops.dot, item_in(vector), vector, vector))
 
 
 @rule(getattr, Array, str)

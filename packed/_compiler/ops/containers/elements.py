@@ -250,11 +250,11 @@ def delete(c: Context, sequence: Value, index: Value) -> Value:
 def swap_remove(c: Context, sequence: Value, index: Value) -> Value:
     vector, info = Vector(c, sequence).permit(), element_in(sequence)
     run, position = vector.run, vector.run.position_of(index)
-    if info.holds_pointers:
+    if not rows.is_plain_data(info):
         c.routine(runs.releasing("swap_out_row", info), *vector.where, position)
     else:
         last = run.last()
-        rows.move_bytes(c, run.locate(position), run.locate(last), info)
+        rows.reorder(c, info, [run.locate(position)], [run.locate(last)])
         vector.set_length(last)
         vector.disturb(position)
     return Value(ty.NONE)
@@ -273,9 +273,8 @@ def exchange(c: Context, vector: Vector, first: ir.Atom, second: ir.Atom) -> Non
     if not rows.is_plain_data(info):
         c.routine("swap_rows", *vector.where, first, second)
         return
-    places = run.locate(first), run.locate(second)
-    for at, row in zip(places[::-1], [rows.load_row(c, it, info) for it in places], strict=True):
-        rows.store_row(c, at, row)
+    places = [run.locate(first), run.locate(second)]
+    rows.reorder(c, info, places[::-1], places)
 
 
 @rule(Container.swap, is_editable, ty.Whole, ty.Whole)

@@ -178,25 +178,13 @@ def _permit_freeing(c: Context, at: Location) -> None:
         c.when(is_free, tuple, lambda: c.routine("check_unpinned", guard, label), True)
 
 
-def _is_padded(info: TypeInfo) -> bool:
-    """Whether it is a record that a union can hold, with bits that are in no field."""
-    if info.kind != "record" or info.holds_pointers:
-        return False
-    used = sum(field.bit_width or 8 * field.info.size for field in info.fields)
-    return used < 8 * info.size or any(_is_padded(field.info) for field in info.fields)
-
-
 def overwrite(c: Context, codec: Codec, at: Location, value: Value) -> Value:
     """Stores a converted value, and only then lets go of what was there."""
     old = at.load(c, "ptr") if codec.info.kind == "ref" else None
     if codec.info.holds_blobs:
         _permit_freeing(c, at)
     blocks = rows.blocks_in(c, codec.info, at)
-    around = (it for it in at.holder.type.walk() if isinstance(it, Stored)) if at.holder else ()
-    if _is_padded(codec.info) and any(
-        it.info.is_union or (isinstance(it, Instance) and it.may_be_view) for it in around
-    ):
-        rows.zero_value(c, at, codec.info)  # since another member of a union can read the padding
+    rows.zero_padding(c, at, codec.info)
     codec.put(c, at, value)
     rows.free_blocks(c, blocks)
     if old is not None:

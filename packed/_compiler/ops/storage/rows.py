@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import cast
@@ -38,8 +39,46 @@ def _words_of(at: Location, info: TypeInfo) -> list[tuple[Location, ir.Kind]]:
     return [(run.further(i), kind) for run, size in at.columns(info) for i, kind in words(size)]
 
 
+def _mask_of(info: TypeInfo) -> bytes:
+    """The bits that are not padding, or nothing if it has none that a buffer could show."""
+    mask = info.used_bits(0, 0) if info.kind == "record" and is_plain_data(info) else b""
+    return mask if mask.strip(b"\xff") else b""
+
+
+def _used_in(mask: bytes, offset: int, kind: ir.Kind) -> int:
+    """The part of a mask for one word. It is -1 if that has no padding."""
+    part = mask[offset : offset + int(kind[1:]) // 8]
+    return int.from_bytes(part, sys.byteorder, signed=True) if mask else -1
+
+
+def _words_with_padding(at: Location, info: TypeInfo) -> list[tuple[Location, ir.Kind]]:
+    if at.is_split or not _mask_of(info):
+        return _words_of(at, info)
+    return [(at.further(offset), kind) for offset, kind in words(info.size)]
+
+
 def load_row(c: Context, at: Location, info: TypeInfo) -> Value:
-    return Value(Row(info), *(part.load(c, kind) for part, kind in _words_of(at, info)))
+    """Without whatever a foreign buffer has in its padding."""
+    mask, atoms = _mask_of(info), []
+    for part, kind in _words_of(at, info):
+        bits, used = part.load(c, kind), _used_in(mask, part.offset - at.offset, kind)
+        atoms.append(bits if used == -1 else c.binary("and", bits, used))
+    return Value(Row(info), *atoms)
+
+
+def zero_padding(c: Context, at: Location, info: TypeInfo) -> None:
+    """For a value that is about to be stored: it zeroes each word that has some."""
+    for part, kind in _words_with_padding(at, info) if (mask := _mask_of(info)) else ():
+        if _used_in(mask, part.offset - at.offset, kind) != -1:
+            part.store(c, ir.Literal(kind, 0))
+
+
+def reorder(c: Context, info: TypeInfo, to: list[Location], sources: list[Location]) -> None:
+    """Moves plain data within one container, padding and all. It reads before it writes."""
+    held = [part.load(c, kind) for at in sources for part, kind in _words_with_padding(at, info)]
+    parts = (part for at in to for part, _ in _words_with_padding(at, info))
+    for part, bits in zip(parts, held, strict=True):
+        part.store(c, bits)
 
 
 def store_row(c: Context, at: Location, row: Value) -> None:

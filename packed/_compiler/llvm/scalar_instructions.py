@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from packed._compiler import ir
 from packed._compiler.llvm import host
 from packed._compiler.llvm.module import type_of
@@ -15,19 +17,44 @@ def flags_text(detail: object) -> str:
     return " ".join(sorted(detail)) if isinstance(detail, frozenset) else str(detail or "")
 
 
-@emits(
-    "add sub mul and or xor shl ashr lshr sdiv srem udiv urem icmp fadd fsub fmul fdiv fneg fcmp"
-)
+@emits("add sub mul and or xor shl ashr lshr sdiv srem udiv urem icmp fadd fsub fmul fdiv fneg")
 def _plain(writer: Writer, operation: ir.Operation) -> str:
     first, *others = operation.operands
     operands = ", ".join([writer.typed(first), *map(writer.value, others)])
     return writer.let(f"{operation.opcode} {flags_text(operation.detail)} {operands}")
 
 
-@emits("select offset")
-def _with_typed_operands(writer: Writer, operation: ir.Operation) -> str:
-    instruction = "select" if operation.opcode == "select" else "getelementptr inbounds i8,"
-    return writer.let(f"{instruction} {writer.listed(operation.operands)}")
+def _unless_zero(writer: Writer, atom: ir.Atom) -> str:
+    """A float zero is hidden, or LLVM may take a choice by it for a maximum, and lose its sign."""
+    value = writer.value(atom)
+    if not (isinstance(atom, ir.Literal) and atom.kind[0] == "f" and atom.value == 0):
+        return value
+    if (typed := writer.typed(atom)) not in writer.zeros:
+        writer.zeros[typed] = writer.name("%v")
+        fence = f"call {type_of(atom.kind)} @llvm.arithmetic.fence({typed})"
+        writer.slots.append(f"{writer.zeros[typed]} = {fence}")
+    return writer.zeros[typed]
+
+
+@emits("fcmp")
+def _compare_floats(writer: Writer, operation: ir.Operation) -> str:
+    (left, right), users = operation.operands, writer.flow.users[operation.result]
+    may_choose = not all(isinstance(it, ir.Operation) and it.opcode == "check" for it in users)
+    is_order = str(operation.detail)[1] in "lg"
+    text = partial(_unless_zero, writer) if is_order and may_choose else writer.value
+    return writer.let(f"fcmp {operation.detail} {type_of(left.kind)} {text(left)}, {text(right)}")
+
+
+@emits("select")
+def _select(writer: Writer, operation: ir.Operation) -> str:
+    condition, *choices = operation.operands
+    arms = (f"{type_of(each.kind)} {_unless_zero(writer, each)}" for each in choices)
+    return writer.let(f"select {writer.typed(condition)}, {', '.join(arms)}")
+
+
+@emits("offset")
+def _offset(writer: Writer, operation: ir.Operation) -> str:
+    return writer.let(f"getelementptr inbounds i8, {writer.listed(operation.operands)}")
 
 
 @emits("add_overflows sub_overflows mul_overflows")

@@ -25,6 +25,7 @@ class Writer:
         self.values: dict[ir.Variable, str] = {}
         self.lines: list[str] = []
         self.slots: list[str] = []  # lines for the start of the function
+        self.zeros: dict[str, str] = {}  # the value that hides each float zero
         self.asides: list[str] = []  # and for its end
         self.failures: dict[tuple[str, ir.Block], str] = {}  # the label for each call and handler
         self.held: str | None = None  # the frame's room for lazy counts, once it has any

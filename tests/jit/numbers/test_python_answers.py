@@ -260,3 +260,16 @@ def test_a_float_is_itself_and_a_zero_is_not_its_negative():
         return numbers[0] is numbers[0], numbers[1] is numbers[2]
 
     assert packed.jit(work)([float("nan"), 0.0, -0.0]) == (True, False)
+
+
+@pytest.mark.parametrize("kind", [packed.f32, packed.f64])
+def test_a_choice_beside_zero_keeps_the_sign_of_a_zero(kind):
+    def choices(numbers):
+        x = numbers[0]
+        return max(x, 0, 0.0), max(x, 0.0), min(x, -0.0), 0.0 if x < 0.0 else x, min(x, 0, -0.0)
+
+    compiled = packed.jit(choices)
+    for numbers in packed.Array[kind]([0.0]), packed.Array[kind]([-0.0]):
+        assert repr(compiled(numbers)) == repr(choices(numbers))
+    alone = packed.jit(lambda numbers: max(numbers[0], 0, 0.0))
+    assert repr(alone(packed.Array[kind]([-0.0]))) == "-0.0"

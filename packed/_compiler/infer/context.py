@@ -89,6 +89,11 @@ class Context(IntBuilder, ABC):
     def is_rare(self) -> bool:
         return self.is_raising or self.has_guessed_wrong
 
+    @property
+    def keeps_nans(self) -> bool:
+        """Whether a NaN stays an object, since a collection finds one only by its identity."""
+        return not self.assumptions.holds("no float is looked up")
+
     def apply(self, function: object, /, *arguments: Given, **keywords: Value) -> Value:
         return self.call(Value(lattice.Known(function)), _values(arguments), keywords)
 
@@ -220,7 +225,14 @@ class Context(IntBuilder, ABC):
         reference = self.box(given) if isinstance(given, Value) else given
         if likely is None or likely == ANY:
             return Value(ANY, reference)
-        unboxed = partial(likely.unbox, self, reference)
+
+        def unboxed(otherwise: ir.Block) -> Value:
+            found = likely.unbox(self, reference, otherwise)
+            for atom in found.atoms:
+                if atom.kind == "f64" and self.keeps_nans:
+                    self.leave_unless(self.compare("oeq", atom, atom), otherwise)
+            return found
+
         either = self.or_else(unboxed, lambda: Value(UNEXPECTED, reference))
         if isinstance(either.type, Union) and either.type.keeps_origin:
             return Value(either.type, either.atom, reference, *either.atoms[2:])
@@ -364,7 +376,7 @@ class Context(IntBuilder, ABC):
         """Has records and views of its class made as objects from the start, so that `is` holds."""
         for each in value.type.members:
             is_view = isinstance(each, lattice.Derived) and each.reboxed() != each
-            is_record = isinstance(each, lattice.Composite) and _core.class_info(each.cls)
+            is_record = _core.class_info(each.cls) and not each.is_free_record
             if is_record or (is_view and not each.is_linear):
                 self.assumptions.refute("anonymous", each.cls or type(each))
 

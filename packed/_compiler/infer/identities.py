@@ -4,24 +4,29 @@ Whoever has the object of a frozen dataclass can change it, as with `object.__se
 in registers would not show that. So only the last copy may be boxed. Each copy is marked with the
 variable that it came from, and loses the mark at a last use that no other copy outlives. Boxing one
 that is still marked refutes the claim that the variable needs no object.
+
+A view that is boxed twice is given one object where it was first read for that.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache, cached_property, partial
 from types import CodeType
 
 from packed._compiler import ir
-from packed._compiler.frontend.graph import Operand
+from packed._compiler.frontend.graph import Action, Operand
 from packed._compiler.infer import ty
 from packed._compiler.infer.body import Start
 from packed._compiler.infer.context import Arguments, Keywords, Passed
 from packed._compiler.infer.statements import Statements
+from packed._compiler.infer.stores import Stores
 from packed._compiler.infer.ty import Value
 from packed._compiler.runtime.loans import Loans
+from packed._core import class_info
 
 
 def marks_in(values: Iterable[Value]) -> list[ty.Mark]:
@@ -36,6 +41,21 @@ def _marked(held: ty.Type, change: Callable[..., Iterable[ty.Mark]], *path: int)
     if isinstance(held, ty.Unboxed) and held.has_identity:
         return replace(held, parts=parts, marks=frozenset(change(held.marks, path)))
     return replace(held, parts=parts)
+
+
+def _may_thaw(scope: ty.Scope) -> bool:
+    return Stores().may_thaw(scope.namespace)
+
+
+def _is_view(given: ty.Type) -> bool:
+    """Of a record, and without an object."""
+    return isinstance(given, ty.Derived) and class_info(given.cls) is not None
+
+
+def _is_nan(value: Value) -> bool:
+    """Whether it is a constant NaN."""
+    is_constant = value.type == ty.FLOAT and isinstance(value.atom, ir.Literal)
+    return is_constant and value.atom.value != value.atom.value  # type: ignore[union-attr]
 
 
 class Identities(Statements):
@@ -63,6 +83,8 @@ class Identities(Statements):
 
     def assign(self, name: str, value: Value) -> None:
         code = self.scope.code
+        if _is_nan(value) and self.keeps_nans:
+            value = Value(ty.UNEXPECTED, self.box(value))
         value = self._held(value, name, code)
         if value.type.instances and not value.type.is_linear:
             marked = _marked(value.type, lambda marks, path: marks or [ty.Mark(code, name, path)])
@@ -76,6 +98,11 @@ class Identities(Statements):
 
     def read(self, operand: Operand) -> Value:
         value = super().read(operand)
+        is_view = self.statement.action is Action.LOAD and any(map(_is_view, value.type.members))
+        if is_view and not self.assumptions.holds(
+            "boxed once", self.scope.code, self.statement.target
+        ):
+            value = self.state[str(operand)] = self.split(value, self._as_object)
         if not value.type.instances or self.is_read_later(str(operand)):
             return value
         own, state = set(marks_in([value])), self.state
@@ -106,8 +133,28 @@ class Identities(Statements):
         given = marks_in(arguments)
         return result.retyped(_marked(result.type, lambda marks, _: marks and {*marks, *given}))
 
+    def _as_object(self, value: Value) -> Value:
+        if not _is_view(value.type):
+            return value
+        return self.expect(super().box(value), value.type.reboxed())
+
+    @cached_property
+    def _boxed_views(self) -> dict[tuple[ir.Atom, ...], tuple[list[str], Hashable]]:
+        """The variables that held each, and the statement if that was its last use."""
+        return {}
+
+    def _note_view(self, view: Value) -> None:
+        names, last_use = self._boxed_views.get(view.atoms, ([], None))
+        for name in names if last_use in (None, self.site) else ():
+            self.assumptions.refute("boxed once", self.scope.code, name)
+        names = [name for name, held in self.state.items() if held.atoms == view.atoms]
+        is_last = not any(map(self.is_read_later, names))
+        self._boxed_views[view.atoms] = names, self.site if is_last else None
+
     def box(self, value: Value) -> ir.Atom:
         made = super().box(value)
+        if _is_view(value.type) and self.site and not (self._lend or self.is_rare):
+            self._note_view(value)
         if isinstance(value.type, ty.Unboxed) and value.type.marks:
             if self._lend:
                 self._lend(made)
@@ -133,6 +180,6 @@ class Identities(Statements):
         """A rare call is not worth an object on the usual path, so it is lent copies."""
         if not (self.has_guessed_wrong and marks_in([function, *arguments, *keywords.values()])):
             return super().through_python(function, arguments, keywords, is_fast=is_fast)
-        loans = Value(ty.ANY, self.invoke(Loans))
+        loans = Value(ty.ANY, self.invoke(Loans, cache(partial(_may_thaw, self.scope))))
         with self._lending(lambda made: self.invoke(Loans.add, loans, Value(ty.ANY, made))):
             return super().through_python(loans, [function, *arguments], keywords, is_fast=is_fast)

@@ -245,7 +245,7 @@ class Inference(Resuming):
         self.when(self.compare("ne", cls, ir.ObjectAddress("ptr", seen)), test, likely=False)
 
     def entry_for(
-        self, function: FunctionType, types: list[ty.Type], classes: list[type], options: Options
+        self, function: FunctionType, types: list[ty.Type], seen: Sequence[object], options: Options
     ) -> ir.Function:
         """Takes objects and gives one. It tests the arguments, and calls the instance for them."""
         parameters = [ir.Variable("ref") for _ in types]
@@ -257,13 +257,20 @@ class Inference(Resuming):
         self.assumptions.watch("code", function, "", function.__code__)
         scope = self.scope_of(function.__code__, function.__globals__, options)
         cells = [Value(ty.Known(cell)) for cell in function.__closure__ or ()]
-        for each, seen, parameter in zip(types, classes, parameters, strict=True):
+        for each, sample, parameter in zip(types, seen, parameters, strict=True):
             if each == ty.ANY:
-                self._spare_typed_objects(parameter, seen, mismatch)
+                self._spare_typed_objects(parameter, type(sample), mismatch)
         pairs = zip(types, parameters, strict=True)
         arguments = [each.unbox(self, parameter, mismatch) for each, parameter in pairs] + cells
         for given in arguments:
             ask(suits_version, [given], self, given, mismatch)
+        for at, parameter in enumerate(parameters):
+            if types[at] == ty.FLOAT and self.keeps_nans:  # only a version for a NaN pays for that
+                number = arguments[at].atom
+                if seen[at] != seen[at]:
+                    arguments[at] = self.guess(parameter, ty.FLOAT)
+                else:
+                    self.leave_unless(self.compare("oeq", number, number), mismatch)
         self.program.instance_of(scope, self._signature(scope, arguments))
         self.program.settle()
         for address, expected in self.program.unwatched.values():
@@ -319,12 +326,12 @@ def infer(
     with_findings: bool = False,
 ) -> tuple[ir.Function, list[ty.Type], Findings]:
     """The IR for a call with arguments like these, their types, and what else was found."""
-    types, classes = list(map(ty.type_of, arguments)), list(map(type, arguments))
+    types = list(map(ty.type_of, arguments))
     while True:
         assumptions.start_again()
         findings = Findings()
         program = Program(assumptions, function.__globals__, findings if with_findings else None)
-        entry = Inference(program, None).entry_for(function, types, classes, options)
+        entry = Inference(program, None).entry_for(function, types, arguments, options)
         if assumptions.were_sound():
             assumptions.finish()
             return entry, types, findings

@@ -110,7 +110,6 @@ class RangeIterator(ty.Iterator):
 
     by_one: bool
     backwards: bool = False
-    cls = type(iter(range(0)))
 
     def box(self, c: Context, value: Value) -> ir.Atom:
         return c.invoke(reversed if self.backwards else iter, value.parts[0])

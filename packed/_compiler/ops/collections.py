@@ -45,6 +45,12 @@ _RESULTS: dict[object, ty.Type] = {
     **dict.fromkeys((list.index, tuple.index, deque.index), ty.I64),
     **dict.fromkeys((list.count, tuple.count, deque.count), ty.I64),
 }
+_LOOKUPS = (
+    *(operator.contains, operator.getitem, operator.setitem, operator.delitem, dict.get, dict.pop),
+    *(dict.setdefault, set.add, set.remove, set.discard, list.index, list.count, list.remove),
+    *(tuple.index, tuple.count, deque.index, deque.count, deque.remove),
+)
+_HINTS = "__len__", "__length_hint__"
 _SAMPLES, _MOST_NAMED = 8, 64
 _OF_LISTS = {name for name in vars(list) if name.startswith("__")}
 _OF_LISTS |= {"__bool__", "__del__", "__getattr__", "__radd__"}
@@ -222,6 +228,13 @@ def made(c: Context, cls: type, reference: ir.Atom, *contents: Value | ty.Type) 
     return result
 
 
+@rule([*_LOOKUPS], Collection | View, ty.Float | ty.Tuple | ty.Union, ..., first=True)
+def note_lookup(c: Context, source: Value, key: Value, *others: Value) -> None:
+    is_index = isinstance(source.type, List) and ty.I64 in key.type.members
+    if not is_index and ty.FLOAT in key.type.walk():
+        c.assumptions.refute("no float is looked up")
+
+
 @rule.for_each([set.add, deque.append, deque.appendleft], Collection, ty.Type)
 @rule.for_each([list.insert, deque.insert], Collection, ty.Type, ty.Type)
 def storing(function: object, c: Context, target: Value, *arguments: Value) -> Value:
@@ -350,9 +363,12 @@ def add_to_held_set(c: Context, holder: Value, item: Value) -> Value:
 
 
 def is_ready(items: Value) -> bool:
-    """Whether CPython can loop over this as fast as compiled code would."""
+    """Whether CPython can loop over this as fast as compiled code would, or would ask its size."""
     is_sized = isinstance(items.type, Collection) or items.type.cls in (str, bytes, range)
-    return is_sized or is_opaque(items)
+    source = items.parts[0] if getattr(items.type, "has_own_stop", False) else items
+    hints = (find_in_class(cls, name) for cls in source.type.classes for name in _HINTS)
+    has_own_hint = any(type(it) is FunctionType and it.__module__[:7] != "packed." for it in hints)
+    return is_sized or has_own_hint or is_opaque(items)
 
 
 _FACTORIES = {constant(cls).type: ty.type_of(cls()) for cls in (int, float, list, set, dict)}

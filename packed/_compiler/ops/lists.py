@@ -275,7 +275,17 @@ def sort(function: object, c: Context, value: Value, /, **keywords: Value) -> Va
             return Value(ty.NONE)
     need(not is_opaque(key) and keywords.keys() <= {"key", "reverse"})
     plain = list_methods.sort if function is list.sort else list_methods.sort_unshared
-    return c.apply(plain, value, key, keywords.get("reverse", constant(False)))
+    reverse = c.split(keywords.get("reverse", constant(False)), partial(_direction, c))
+    return c.apply(plain, value, key, reverse)
+
+
+def _direction(c: Context, reverse: Value) -> Value:
+    """CPython judges anything but a bool, before any key is computed."""
+    return reverse if reverse.type.cls is bool else c.invoke_as(ty.BOOL, _is_reversed, reverse)
+
+
+def _is_reversed(reverse: bool) -> bool:
+    return sorted((False, True), reverse=reverse)[0]
 
 
 @rule(sorted, ty.Type, keywords=True)

@@ -274,7 +274,13 @@ _fallback(bytes, lambda given: given.cls in (list, bytearray))(
 )
 _fallback(int, _is_string)(lambda c, string: c.guess(c.routine("parse_int", string), ty.I64))
 _fallback(int, _is_string, ty.Whole)(lambda c, *given: c.guess(c.invoke(int, *given), ty.I64))
-_fallback(float, _is_string)(lambda c, it: c.expect(c.routine("PyFloat_FromString", it), ty.FLOAT))
+
+
+@_fallback(float, _is_string)
+def parse_float(c: Context, string: Value) -> Value:
+    return (c.guess if c.keeps_nans else c.expect)(
+        c.routine("PyFloat_FromString", string), ty.FLOAT
+    )
 
 
 @rule.for_each(_SHOWN_BY, ty.Type, last=True)

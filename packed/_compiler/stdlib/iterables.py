@@ -23,11 +23,6 @@ def add_each(add: Callable[[object, _T], None], target: object, items: Iterable[
         add(target, item)
 
 
-def count_each(counts: dict[_T, int], items: Iterable[_T]) -> None:
-    for item in items:
-        counts[item] = dict.get(counts, item, 0) + 1
-
-
 def any_(items: Iterable[object], /) -> bool:
     for item in items:  # noqa: SIM110
         if item:

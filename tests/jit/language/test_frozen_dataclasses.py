@@ -1,5 +1,6 @@
 """A frozen dataclass lives in registers only while nothing can tell it from one object."""
 
+from collections import deque
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -7,6 +8,7 @@ import pytest
 
 import packed
 from compiling import agree
+from packed._compiler.infer.stores import Stores
 
 pytestmark = pytest.mark.compiled
 
@@ -268,3 +270,31 @@ def test_a_call_that_follows_a_wrong_guess_may_read_a_copy_but_not_change_it():
     assert compiled([Reader()]) == compiled([Reader(), Other()]) == 0.0
     with pytest.raises(TypeError, match=r"Vec was changed .* not frozen"):
         compiled([Reader(), thaw])
+
+
+KEEPING = """
+class Reader:
+    def append(self, it):
+        return it.x
+
+def work(sinks):
+    it = Vec(1.0)
+    for sink in sinks:
+        sink.append(it)
+    return it.y
+"""
+
+
+@pytest.mark.parametrize("change", ["object.__setattr__(it, 'y', 7.0)", "vars(it)['y'] = 7.0", "0"])
+def test_a_copy_may_be_kept_only_if_nothing_could_change_it(change, monkeypatch):
+    monkeypatch.setattr(Stores, "_own_modules", [])  # or this file would count
+    program = {"Vec": Vec, "__name__": "program"}
+    exec(f"{KEEPING}def later(it): {change}", program)
+    compiled, reader, odd = packed.jit(program["work"]), program["Reader"](), deque()
+    assert compiled([reader]) == 0.0
+    if change == "0":
+        assert (compiled([reader, odd]), *odd) == (0.0, Vec(1.0))
+    else:
+        with pytest.raises(TypeError, match=r"Vec was kept.* not frozen"):
+            compiled([reader, odd])
+    assert compiled([reader, deque(maxlen=0)]) == 0.0

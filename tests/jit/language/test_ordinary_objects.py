@@ -245,6 +245,24 @@ def test_a_list_holds_the_nan_that_was_put_in_it():
     ) == (True, True)
 
 
+def test_a_nan_is_found_where_it_was_put_and_no_other_is():
+    def missing():
+        return math.nan
+
+    def work(given, held):
+        parsed, counts = float("nan"), {}
+        made = [given, parsed]
+        for each in (given, parsed, missing(), given, missing()):
+            counts[each] = counts.get(each, 0) + 1
+        own = [each in held for each in held]
+        return given in made, made.index(parsed), missing() in made, [*counts.values()], own
+
+    compiled = packed.jit(work)
+    agree(compiled, 0.5, [0.5])
+    found = agree(compiled, float("nan"), [0.5, float("nan")])
+    assert found == (True, 1, False, [2, 1, 2], [True, True])
+
+
 def test_isinstance_believes_a_proxy():
     class Proxy:
         __class__ = property(lambda self: int)

@@ -387,3 +387,36 @@ def test_a_closure_does_not_make_checks_look_dead():
         return True
 
     assert [agree(has, Array[Tally].zeros(1), index) for index in (1, 2)] == [True, False]
+
+
+class Plain(PackedObject):
+    size: i32
+
+
+def put(items, item):
+    items.append(item)
+
+
+def test_a_view_that_is_stored_twice_is_one_object():
+    def work(rows):
+        first, second = [], []
+        for row in rows:
+            first.append(row)
+            if row.size:
+                second.append(row)
+        last = rows[1]
+        return first, second, [last, last]
+
+    first, second, pair = packed.jit(work)(Array[Plain]([(0,), (1,)]))
+    assert first[1] is second[0]
+    assert pair[0] is pair[1]
+
+
+def test_a_view_that_helpers_store_is_one_object_if_compiled_code_asks():
+    def work(rows):
+        first, second, row = [], [], rows[0]
+        put(first, row)
+        put(second, row)
+        return first[0] is second[0]
+
+    assert agree(work, Array[Plain]([(1,)])) is True

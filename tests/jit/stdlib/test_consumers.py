@@ -1,5 +1,6 @@
 """How `next`, `chain`, sets and sorting take their items, and how they stop."""
 
+from collections import Counter
 from itertools import chain, islice, takewhile
 
 import pytest
@@ -105,3 +106,45 @@ def test_a_list_is_empty_while_it_is_sorted():
 
     assert agree(work, [1, 3, 2], []) == [0, 0, 0]
     assert agree(work, [1, 3, 2], [4]) is ValueError
+
+
+@pytest.mark.parametrize("name", ["__len__", "__length_hint__"])
+def test_a_list_asks_its_source_for_a_size(name):
+    def items(self):
+        yield 1
+
+    source = type("Source", (), {"__iter__": items, name: lambda self: 1 // 0})
+    assert agree(lambda: list(source())) is ZeroDivisionError
+
+
+def test_a_counter_hashes_each_key_once():
+    class Key:
+        hashes = 0
+
+        def __hash__(self):
+            self.hashes += 1
+            return 1
+
+    def work():
+        key = Key()
+        counts = Counter(each for each in (key, "a", key, 2, "a"))
+        return key.hashes, [*counts.values()]
+
+    assert agree(work) == (2, [2, 2, 1])
+
+
+def test_a_sort_judges_its_direction_before_any_key():
+    class Undecided:
+        __bool__ = __index__ = None
+
+    def work(divisor, reverse):
+        return sorted([1, 2], key=lambda item: item / divisor, reverse=reverse)
+
+    compiled = packed.jit(work)
+    assert compiled(1, 2) == [2, 1]
+    with pytest.raises(TypeError):
+        compiled(0, Undecided())
+
+
+def test_a_long_range_has_its_own_class_of_iterator():
+    assert agree(lambda end: type(iter(range(-end, end))), 2**63 - 1) is not type(iter(range(1)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable
 from functools import partial
@@ -20,6 +21,7 @@ from packed._compiler.runtime.watches import ABSENT
 from packed._compiler.stdlib import iterables
 from packed._platform import HAS_GIL
 
+_count_all = vars(sys.modules["collections"])["_count_elements"]
 _ROLES = {"keys": (ITEM,), "values": (VALUE,), "items": (ITEM, VALUE)}
 _is_mapping = collections.exactly(*collections.MAPPINGS)
 
@@ -187,11 +189,29 @@ def call_with(function: object, c: Context, callee: Value, given: Value, named: 
     return _if_empty(c, named, partial(c.call, callee, given.parts), function, callee, given, named)
 
 
+def _count(counts: object, key: object) -> None:
+    _count_all(counts, (key,))
+
+
+@rule(_count, Collection, ty.Type)
+def count(c: Context, counts: Value, key: Value) -> Value:
+    """CPython counts a key that could notice being hashed twice."""
+    if isinstance(key.type, ty.Union):
+        return c.split(key, partial(c.apply, _count, counts))
+    if all(isinstance(t, ty.Number | ty.Tuple) or t.cls in (str, bytes) for t in key.type.walk()):
+        more = c.apply(operator.add, c.apply(dict.get, counts, key, 0), 1)
+        return c.apply(operator.setitem, counts, key, more)
+    note(c, counts, key.type)
+    note(c, counts, ty.I64, VALUE)
+    c.delegate(_count_all, counts, ty.Tuple.of([c.shared(key)]))
+    return Value(ty.NONE)
+
+
 @rule(Counter, ty.Type)
 def counter(c: Context, items: Value) -> Value:
     need(ty.is_lazy(items))
     result = c.apply(Counter)
-    c.apply(iterables.count_each, result, items)
+    c.apply(iterables.add_each, _count, result, items)
     return result
 
 
@@ -200,7 +220,7 @@ def count_more(c: Context, counts: Value, items: Value) -> Value:
     """For all but a mapping, whose values are added, and None."""
     is_listed = isinstance(items.type, Collection | ty.Tuple) and not _is_mapping(items.type)
     need(is_listed or items.type.cls is str or ty.is_lazy(items))
-    return c.apply(iterables.count_each, counts, items)
+    return c.apply(iterables.add_each, _count, counts, items)
 
 
 @rule(Counter.most_common, Collection, ty.Type, optional=1)

@@ -362,3 +362,13 @@ def test_padding_in_a_foreign_buffer_is_moved_by_a_swap_and_zeroed_by_a_store(fr
     ours, theirs = (bytearray(range(100, 100 + 5 * packed.sizeof(Spaced))) for _ in range(2))
     loaded = packed.jit(work)(Array[Spaced].from_buffer(ours))
     assert (loaded, ours) == (work(Array[Spaced].from_buffer(theirs)), theirs)
+
+
+def test_a_store_through_a_view_that_was_passed_in_zeroes_padding():
+    class Spaced(PackedObject, layout="c"):
+        flag: u8
+        size: i32
+
+    data = bytearray(b"x" * packed.sizeof(Spaced))
+    packed.jit(lambda view: view.copy_from(Spaced(1, 2)))(packed.view(Spaced, data))
+    assert data == bytes(Array[Spaced]([(1, 2)]))

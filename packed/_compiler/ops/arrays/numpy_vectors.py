@@ -35,7 +35,6 @@ _UFUNCS |= {each: _ARITHMETIC[OPERATORS[each]] for each in with_in_place(*_ARITH
 _PLAIN = [*(vars(operator)[name] for name in _ARITHMETIC), *_ARITHMETIC.values()]
 _IN_PLACE = [vars(operator)[f"i{name}"] for name in _ARITHMETIC]
 _BUFFER = 8192  # items, unless a program calls `setbufsize`
-_ZERO = constant(0.0)
 _METHODS = ("sum", "min", "max", "dot")
 _SUM, _MIN, _MAX, _DOT = (
     [getattr(owner, name) for owner in (np, np.ndarray, CheckedArray)] for name in _METHODS
@@ -167,7 +166,7 @@ def assign_items(c: Context, array: Value, key: Value, items: Value) -> Value:
     return Value(ty.NONE)
 
 
-def _summed(c: Context, plain: object, item: Item, *vectors: Value, zero: Value = _ZERO) -> Value:
+def _summed(c: Context, plain: object, item: Item, *vectors: Value) -> Value:
     """Integers wrap to the item as in NumPy, unless one vector is a column, which raises."""
     before = c.options
     wraps = not before.checked or all(each.type.cls is not CheckedArray for each in vectors)
@@ -178,7 +177,7 @@ def _summed(c: Context, plain: object, item: Item, *vectors: Value, zero: Value 
     c.options = replace(before, bigint=False, exact=exact, checked=False, fastmath=flags)
     try:
         if item.kind == "f":
-            return c.apply(plain, *vectors, from_item(c, zero, item))
+            return c.apply(plain, *vectors, from_item(c, constant(0.0), item))
         result = c.apply(plain, *vectors, 0)
         if not wraps:
             c.check(c.fits(result, item.interval), _too_large, f"{item.kind}{item.size}")
@@ -238,11 +237,15 @@ def extreme(function: object, c: Context, vector: Value) -> Value:
 def dot(function: object, c: Context, first: Value, second: Value) -> Value:
     one, other = item_in(first), item_in(second)
     need((one.kind, one.size) == (other.kind, other.size) and one.kind != "b")
-    zero = _ZERO
-    if one.kind == "f" and function is not operator.matmul:  # `dot` adds nothing to a sole product
-        is_sole = c.compare("eq", layout_of(c, first).shape[0], 1)
-        zero = Value(ty.FLOAT, c.select(is_sole, constant(-0.0).atom, zero.atom))
-    result = _summed(c, array_loops.dot, one, first, second, zero=zero)
+    lengths = (layout_of(c, each).shape[0] for each in (first, second))
+    is_plain = one.kind != "f" or function is operator.matmul  # `dot` adds no 0 to a sole product
+    is_sole = ir.FALSE if is_plain else c.all_of(*(c.compare("eq", n, 1) for n in lengths))
+    result = c.either(
+        is_sole,
+        lambda: c.apply(np.multiply, *(c.apply(operator.getitem, v, 0) for v in (first, second))),
+        lambda: _summed(c, array_loops.dot, one, first, second),
+        likely=False,
+    )
     return _unless_overflowed(c, result, first, second)
 
 

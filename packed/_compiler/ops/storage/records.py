@@ -166,6 +166,17 @@ def writer(function: object, codec: Codec | None, value: Value) -> Codec | None:
     return None if keeps_finals or needs_lock or owns_more or not codec.takes(value.type) else codec
 
 
+def _record_writer(
+    function: object, record: Value, codec: Codec | None, value: Value
+) -> Codec | None:
+    """Only the core knows whether a view has padding between its fields, which a store zeroes."""
+    info = codec.info if codec and not codec.info.holds_pointers else None
+    has_gaps = info and sum(size for _, size in info.columns) < info.size
+    if has_gaps and any(isinstance(it, Instance) and it.may_be_view for it in record.type.walk()):
+        return None
+    return writer(function, codec, value)
+
+
 def _permit_freeing(c: Context, at: Location) -> None:
     """Another thread's call may be reading a block, if it has pinned the root."""
     root = at.holder
@@ -209,7 +220,7 @@ def write_attribute(c: Context, record: Value, name: str, value: Value) -> Value
     is_new = isinstance(record.type, Instance) and record.type.is_new
 
     def codec_in(cls: type) -> Codec | None:
-        return writer(setattr, settable_codec(info_of(cls), name, is_new), value)
+        return _record_writer(setattr, record, settable_codec(info_of(cls), name, is_new), value)
 
     def setter_in(cls: type) -> object:
         found = c.class_attribute(cls, name)
@@ -239,13 +250,16 @@ def store(c: Context, record: Value, path: str, value: Value) -> Value:
     name, dot, rest = path.partition(".")
     if dot:
         return c.apply(functions.store, c.apply(getattr, record, name), rest, value)
-    codec = need(writer(functions.store, settable_codec(info_in(record), name), value))
+    codec = need(
+        _record_writer(functions.store, record, settable_codec(info_in(record), name), value)
+    )
     return _write_field(c, record, codec, value)
 
 
 @rule(_core.Record.copy_from, is_mutable_record, ty.Type)
 def copy_from(c: Context, record: Value, value: Value) -> Value:
-    codec = need(writer(_core.Record.copy_from, codec_for(places.Slot(info_in(record))), value))
+    whole = codec_for(places.Slot(info_in(record)))
+    codec = need(_record_writer(_core.Record.copy_from, record, whole, value))
     converted = codec.converted(c, value)
     return overwrite(c, codec, locate(c, record, writing=True), converted)
 

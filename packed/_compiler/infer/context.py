@@ -94,6 +94,13 @@ class Context(IntBuilder, ABC):
         """Whether a NaN stays an object, since a collection finds one only by its identity."""
         return not self.assumptions.holds("no float is looked up")
 
+    def unless_nan(self, unboxed: Value, otherwise: ir.Block) -> Value:
+        """Leaves for `otherwise` if the value holds a NaN that must stay an object."""
+        for atom in unboxed.atoms:
+            if atom.kind == "f64" and self.keeps_nans:
+                self.leave_unless(self.compare("oeq", atom, atom), otherwise)
+        return unboxed
+
     def apply(self, function: object, /, *arguments: Given, **keywords: Value) -> Value:
         return self.call(Value(lattice.Known(function)), _values(arguments), keywords)
 
@@ -227,11 +234,7 @@ class Context(IntBuilder, ABC):
             return Value(ANY, reference)
 
         def unboxed(otherwise: ir.Block) -> Value:
-            found = likely.unbox(self, reference, otherwise)
-            for atom in found.atoms:
-                if atom.kind == "f64" and self.keeps_nans:
-                    self.leave_unless(self.compare("oeq", atom, atom), otherwise)
-            return found
+            return self.unless_nan(likely.unbox(self, reference, otherwise), otherwise)
 
         either = self.or_else(unboxed, lambda: Value(UNEXPECTED, reference))
         if isinstance(either.type, Union) and either.type.keeps_origin:

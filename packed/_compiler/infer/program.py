@@ -265,12 +265,10 @@ class Inference(Resuming):
         for given in arguments:
             ask(suits_version, [given], self, given, mismatch)
         for at, parameter in enumerate(parameters):
-            if types[at] == ty.FLOAT and self.keeps_nans:  # only a version for a NaN pays for that
-                number = arguments[at].atom
-                if seen[at] != seen[at]:
-                    arguments[at] = self.guess(parameter, ty.FLOAT)
-                else:
-                    self.leave_unless(self.compare("oeq", number, number), mismatch)
+            if types[at] == ty.FLOAT and seen[at] == seen[at]:
+                self.unless_nan(arguments[at], mismatch)
+            elif types[at] == ty.FLOAT and self.keeps_nans:
+                arguments[at] = self.guess(parameter, ty.FLOAT)
         self.program.instance_of(scope, self._signature(scope, arguments))
         self.program.settle()
         for address, expected in self.program.unwatched.values():

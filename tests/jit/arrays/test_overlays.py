@@ -98,7 +98,8 @@ def test_a_view_keeps_its_buffer_from_being_resized(make, change):
         except BufferError:
             refusals += 1
         del header
-        change(data)
+        if HAS_GIL:  # or else the call holds what it has read until it ends
+            change(data)
         return size, refusals
 
     assert agree(work, make(DATA + b"more")) == (2, 2)

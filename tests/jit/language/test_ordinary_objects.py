@@ -263,6 +263,15 @@ def test_a_nan_is_found_where_it_was_put_and_no_other_is():
     assert found == (True, 1, False, [2, 1, 2], [True, True])
 
 
+def test_a_nan_in_an_attribute_is_found_too():
+    class Holder:
+        missing = None
+
+    holder = Holder()
+    holder.missing = float("nan")
+    assert packed.jit(lambda it, held: it.missing in held)(holder, [holder.missing]) is True
+
+
 def test_isinstance_believes_a_proxy():
     class Proxy:
         __class__ = property(lambda self: int)

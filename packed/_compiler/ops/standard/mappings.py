@@ -65,7 +65,9 @@ def named_item(c: Context, mapping: Value, key: str) -> Value:
 
     def likely(otherwise: ir.Block) -> Value:
         found = look_up(c, mapping.atom, key, [*named].index(key), otherwise)
-        return named[key].unbox(c, c.emit("borrow", "ref", found), otherwise)
+        return c.unless_nan(
+            named[key].unbox(c, c.emit("borrow", "ref", found), otherwise), otherwise
+        )
 
     def unlikely() -> Value:
         """An int and a float often take each other's place."""

@@ -1,9 +1,10 @@
-"""What a compiled call and a random number cost, and what a second core adds."""
+"""What a compiled call, a setting and a random number cost, and what a second core adds."""
 
 import dataclasses
 import random
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -62,6 +63,61 @@ def draw(count):
     return total
 
 
+STEP = 1.0
+
+
+def by_argument(orbits, step):
+    for orbit in orbits:
+        orbit.value = orbit.rate + step
+
+
+def by_global(orbits):
+    for orbit in orbits:
+        orbit.value = orbit.rate + STEP
+
+
+def by_attribute(settings):
+    for orbit in settings.orbits:
+        orbit.value = orbit.rate + settings.step
+
+
+def by_key(orbits, settings):
+    for orbit in orbits:
+        orbit.value = orbit.rate + settings["step"]
+
+
+def by_function(orbits, advance):
+    for orbit in orbits:
+        orbit.value = advance(orbit.rate)
+
+
+def race_settings(session: Session) -> None:
+    global STEP
+    count = session.size(50_000)
+    orbits, STEP, changed = Pile[Orbit].zeros(count), 1.0, packed.jit(by_global)
+    changed(orbits)
+    STEP = step = 0.5
+    calls = {
+        "packed": partial(changed, orbits),
+        "packed, an attribute": partial(
+            packed.jit(by_attribute), SimpleNamespace(orbits=orbits, step=step)
+        ),
+        "packed, a dict's item": partial(packed.jit(by_key), orbits, {"step": step}),
+        "packed, a closure": partial(packed.jit(by_function), orbits, lambda rate: rate + step),
+        "an argument": partial(packed.jit(by_argument), orbits, step),
+    }
+
+    def taken(_):
+        total = orbits["value"].sum()
+        orbits["value"] = 0
+        return total
+
+    entrants = {name: Entrant(call, taken) for name, call in calls.items()}
+    row = session.race("A loop that reads a global which has changed", count, "record", entrants)
+    for name in [*calls][:-1]:
+        row.at_most(name, 1.25, "an argument")
+
+
 def race_call(session: Session) -> None:
     watching = "packed, reading globals, a helper and a method"
     drawing = "packed, on a `random.Random`"
@@ -107,5 +163,6 @@ def race_cores(session: Session) -> None:
 
 def run(session: Session) -> None:
     race_call(session)
+    race_settings(session)
     race_draws(session)
     race_cores(session)

@@ -14,6 +14,7 @@ from benchmarks.harness import Session
 ROOT = Path(__file__).parents[2]
 COMMIT = "f00673a"
 RELEASE = f"release {COMMIT}"
+MORE_STARTS = 2  # since a process has only one first call
 
 
 def built_release() -> Path | None:
@@ -59,6 +60,8 @@ def run(session: Session) -> None:
             raise AssertionError(f"{name}: the answers differ: {results}")
         if WORKLOADS[name].is_example:
             samples = {way: result["first"] for way, result in results.items()}
+            for way, library in [*libraries.items()] * (0 if session.quick else MORE_STARTS):
+                samples[way] += measured(library, name, session)["first"]
             row = session.record(f"{name}: the first call, against the release", "s", samples)
             row.at_most("packed", 0.25, RELEASE)
         if unit := WORKLOADS[name].unit:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
 from functools import cache
 
@@ -77,6 +77,8 @@ class Access:
     # Accesses with different lanes, neither of them None, never overlap. A pile's column has one.
     lane: str | None = None
     bounds: tuple[int, int] | None = None  # what an integer that is loaded lies within
+    # Its index has no check, so the address is good only on a pass that the program does make.
+    is_unchecked: bool = field(default=False, compare=False)
 
 
 # The lane of SHAPE that a signal handler has no cause to change, such as a NumPy array's header.

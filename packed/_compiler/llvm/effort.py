@@ -12,6 +12,7 @@ from packed._compiler import ir
 
 _BUDGET = 1200  # operations, in functions that gain little
 _HUGE = 2500
+_LONG_LOOP = 600  # operations: LLVM neither unrolls nor vectorises one
 _VAST = 800_000  # characters, which are about 25,000 instructions
 _SPARSE = 16  # operations for each one on objects, in code that mostly computes
 _LONGEST_REDUCTION = 24
@@ -56,16 +57,15 @@ def has_long_reduction(flow: ir.Flow) -> bool:
 def _computes(flow: ir.Flow) -> bool:
     """Whether it is mostly arithmetic, or has a loop that is nothing else and fills or adds up."""
     objects, floats = _work_on_objects(flow.usual), _count(flow.usual, _ON_FLOATS)
-    if _size(flow.blocks) > _HUGE and not (flow.loops or floats):
+    loops = [each.blocks for each in flow.loops.values() if each.is_innermost]
+    is_long = min(map(_size, loops)) > _LONG_LOOP if loops else _size(flow.blocks) > _HUGE
+    if is_long and not floats:
         return False
     if objects * _SPARSE <= _size(flow.usual) or objects <= 2 * floats:
         return True
-    inner = (
-        flow.usual.intersection(each.blocks) for each in flow.loops.values() if each.is_innermost
-    )
     return any(
         _count(blocks, (*_ON_FLOATS, "store", "load_lanes")) and not _work_on_objects(blocks)
-        for blocks in inner
+        for blocks in map(flow.usual.intersection, loops)
     )
 
 

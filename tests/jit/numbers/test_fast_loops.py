@@ -3,6 +3,7 @@
 import math
 import random
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -308,3 +309,36 @@ def test_a_variable_may_change_its_type_on_any_pass(first):
 
     expected = late_values(rows(Pile), first)
     assert repr(packed.jit(late_values)(rows(Pile), first)) == repr(expected)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs mprotect")
+def test_an_unchecked_search_reads_nothing_beyond_its_sentinel(run_forked):
+    done = run_forked("""
+        import contextlib, ctypes, mmap
+        import numpy as np
+        import packed
+
+        pages = mmap.mmap(-1, 2 * mmap.PAGESIZE)
+        items = np.frombuffer(pages, "i4", mmap.PAGESIZE // 4)[-102:]
+        items[:-1] = 1
+        end = ctypes.c_void_p(items.ctypes.data + items.nbytes)
+        assert ctypes.CDLL(None).mprotect(end, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+
+        @packed.jit(boundscheck=False)
+        def by_return(items, most):
+            for i in range(most):
+                if items[i] == 0:
+                    return i
+
+        @packed.jit(boundscheck=False)
+        def by_raise(items, most):
+            for i in range(most):
+                if items[i] == 0:
+                    raise LookupError
+
+        assert by_return(items, 1000) == 101
+        with contextlib.suppress(LookupError):
+            by_raise(items, 1000)
+            raise AssertionError
+    """)
+    assert done.returncode == 0, done.stderr

@@ -118,9 +118,10 @@ def by_cases(function: object, c: Context, array: Value, key: Value, *rest: Valu
     return _by_cases(c, key, lambda case: c.apply(function, array, case, *rest))
 
 
-def _read(c: Context, array: Value, address: ir.Atom) -> Value:
-    item = item_in(array)
-    found = from_item(c, item.load(c, address), item, array.type.cls is CheckedArray)
+def _read(c: Context, array: Value, address: ir.Atom, is_indexed: bool = False) -> Value:
+    item, may_stray = item_in(array), is_indexed or isinstance(array.type, arrays.View)
+    number = item.load(c, address, is_unchecked=may_stray and not c.options.boundscheck)
+    found = from_item(c, number, item, array.type.cls is CheckedArray)
     c.do("keep", *(atom for atom in array.atoms if atom.kind == "ref"))
     return found
 
@@ -129,7 +130,7 @@ def _read(c: Context, array: Value, address: ir.Atom) -> Value:
 def subscript(c: Context, array: Value, key: Value) -> Value:
     indexes = _indexes(c, key)
     if _names_an_item(array, indexes):
-        return _read(c, array, _address(c, layout_of(c, array), indexes))
+        return _read(c, array, _address(c, layout_of(c, array), indexes), is_indexed=True)
     if ndim_of_part(c, array, key):
         return part_of(c, array, key)
     need(ty.UNEXPECTED in key.type.walk())

@@ -31,8 +31,9 @@ class Item(NamedTuple):
         """For an item that is no float."""
         return cast(Integer, self.codec).interval
 
-    def load(self, c: Context, address: ir.Atom) -> Value:
-        return self.codec.load(c, Location.at(c, address), None)
+    def load(self, c: Context, address: ir.Atom, is_unchecked: bool = False) -> Value:
+        access = ir.Access(ir.Region.DATA, is_unchecked=is_unchecked)
+        return self.codec.load(c, Location.at(c, address, access), None)
 
     def store(self, c: Context, address: ir.Atom, value: Value) -> None:
         self.codec.store(c, Location.at(c, address), value)

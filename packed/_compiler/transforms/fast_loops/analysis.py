@@ -45,6 +45,7 @@ class Analysis:
         self.settled: list[ir.Condition] = []  # what the prelude tests, in order, with the limits
         self.remaining: list[ir.Condition] = []
         self.ends_early = False  # whether it may, on what it reads
+        self.may_stop = path.skips_an_arm  # the same, if only by a `raise` or in a slow arm
         self._classify_parameters()
         self._classify_operations()
         # All the stores, and the loads that the prelude does not make.
@@ -271,7 +272,8 @@ class Analysis:
                     self.limits[condition.atom] = self.definitions[condition.atom]
                     self.settled.append(condition)
                     continue
-                self.ends_early |= each in path.breaks and not self.is_invariant(condition.atom)
+                if each in path.breaks and not self.is_invariant(condition.atom):
+                    self.ends_early, self.may_stop = self.ends_early or path.breaks[each], True
                 is_settled = self.is_invariant(condition.atom) or self._is_foreseen(condition)
                 (self.settled if is_settled else self.remaining).append(condition)
 

@@ -65,6 +65,8 @@ def size_for(analysis: Analysis) -> Size:
     # Gathering lanes one by one pays where it merges checks, but not for a search's single test.
     is_search = analysis.ends_early or analysis.path.skips_an_arm
     require(slow or is_dense or not (is_search or scatters_cheap_work(analysis)))
+    loads = (each for each in analysis.path.operations if each.opcode == "load")
+    require(not (analysis.may_stop and any(each.access.is_unchecked for each in loads)))
     kinds = [each.kind for each in accesses] + [total.kind for total in analysis.totals]
     kinds += [each.kind for each in slow or work if each.kind[0] == "f"]
     lanes = _REGISTER_BITS // min(max(map(ir.width_of, kinds), default=64), 64)

@@ -57,7 +57,8 @@ class Path:
         self.uncounted = function.uncounted  # the set of the function that has the loop
         self.has_poll = any(each.opcode == "poll" for each in loop.operations())
         self.exits: set[ir.Operation] = set()  # the checks by which the loop may simply end
-        self.breaks: set[ir.Operation] = set()  # those of them that are not marked as unlikely
+        # Those of them that are not marked as unlikely, and whether the function may then return.
+        self.breaks: dict[ir.Operation, bool] = {}
         self.handlers: dict[ir.Operation, ir.Block] = {}  # of checks that can fail elsewhere too
         self.pinned: set[ir.Atom] = set()  # parameters that are checked to have their one value
         self.slow = _bound_to_be_slow(loop)
@@ -207,8 +208,8 @@ class Path:
         code.jump(copy.edges[way].block, *copy.edges[way].arguments)
         if left not in self.loop.blocks and left.terminator.opcode != "unreachable":
             self.exits.add(check)
-            if branch.detail is None and left in self.flow.returning:
-                self.breaks.add(check)
+            if branch.detail is None:
+                self.breaks[check] = left in self.flow.returning
 
     def _is_independent(self, handler: ir.Block) -> bool:
         """Whether it soon leaves the function, and uses nothing that the loop defines."""

@@ -48,9 +48,9 @@ def load() -> None:
 
 @functools.cache
 def _load_for(home: str) -> None:
-    starts = _WAITING.get(home) or _WAITING.get(home.lstrip("_").partition(".")[0])
-    for name in _modules() if starts else ():
-        if name.startswith(starts or ()):
+    starts = _WAITING.get(home) or _WAITING.get(home.lstrip("_").partition(".")[0], ())
+    for name in _modules():
+        if name.startswith(starts):
             importlib.import_module(f"{__name__}.{name}")
 
 

@@ -12,16 +12,8 @@ from packed._compiler.ops.arrays.numpy_results import call_numpy, predict
 
 _DRAWS = {
     *("beta", "choice", "exponential", "gamma", "integers", "lognormal", "normal", "permutation"),
-    *(
-        "poisson",
-        "rand",
-        "randint",
-        "randn",
-        "random",
-        "random_sample",
-        "standard_normal",
-        "uniform",
-    ),
+    *("poisson", "rand", "randint", "randn", "random", "random_sample", "standard_normal"),
+    "uniform",
 }
 _OWNERS = {vars(cls)[n]: cls for cls in (Generator, RandomState) for n in _DRAWS & vars(cls).keys()}
 

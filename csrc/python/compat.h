@@ -30,6 +30,12 @@
 #define declare_free_of_gil(module) 0
 #endif
 
+/* Whether this Python's internals are known. A newer one runs no compiled code, and so needs none
+ * of them. `_NEWEST` in frontend/reader.py names the same version. */
+#ifndef KNOWS_INTERNALS
+#define KNOWS_INTERNALS (PY_MINOR_VERSION <= 15)
+#endif
+
 #if defined(__GNUC__)
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #else
@@ -154,7 +160,7 @@ static inline void resume_collector(int was_on)
 /* Whether an object is sure to have no `__dict__` yet. The public way to ask would make one. */
 static inline bool lacks_dict(PyObject *object)
 {
-#if HAS_GIL && PY_VERSION_HEX < 0x03100000
+#if HAS_GIL && KNOWS_INTERNALS
     PyObject **place = _PyObject_GetDictPtr(object);
     return place != NULL && *place == NULL;
 #else
@@ -272,7 +278,11 @@ static inline PyObject *get_mro(PyTypeObject *cls)
 /* Borrows what a class or its bases have under a name, or gives NULL. It calls no descriptor. */
 static inline PyObject *find_in_class(PyTypeObject *cls, PyObject *name)
 {
+#if KNOWS_INTERNALS
     return _PyType_Lookup(cls, name);
+#else
+    return NULL;
+#endif
 }
 
 /* The number that a class keeps until it or a base changes, or 0 if it cannot have one. */

@@ -212,15 +212,19 @@ static inline PyObject *found_at(PyObject *dict, PyObject *name, PyObject *posit
     return HAS_GIL ? Py_XNewRef(peek_at(dict, name, at)) : NULL;
 }
 
-/* It runs no Python code. It borrows, and so is only for builds with a GIL. */
+/* It runs no Python code. It borrows, and so is only for builds with a GIL. A loop may ask before
+ * it has tested the owner, which can then be anything. */
 static PyObject *look_up_name(PyObject *owner, PyObject *name, int64_t position)
 {
-    if (PyCell_Check(owner)) {
-        return PyCell_GET(owner);
+    if (owner == NULL || PyCell_Check(owner)) {
+        return owner ? PyCell_GET(owner) : NULL;
     }
     if (PyDict_Check(owner)) {
         PyObject *found = peek_at(owner, name, position);
         return found || !has_only_str_keys(owner) ? found : PyDict_GetItem(owner, name);
+    }
+    if (!PyType_Check(owner)) {
+        return NULL;
     }
     PyTypeObject *cls = (PyTypeObject *)owner;
     PyObject *found = cls->tp_dict ? PyDict_GetItem(cls->tp_dict, name) : NULL;

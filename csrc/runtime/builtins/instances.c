@@ -7,6 +7,7 @@
 #define Py_BUILD_CORE_MODULE
 #include "builtins.h"
 
+#if KNOWS_INTERNALS
 #include <internal/pycore_dict.h>
 #include <internal/pycore_object.h>
 
@@ -53,12 +54,25 @@ typedef struct {
     uint64_t version;
     PyObject *name;      /* owned */
     PyObject *inherited; /* what the class has, which lives as long as the version does */
-    int32_t offset;      /* of its slot, or 0 */
+    int32_t offset;      /* of its slot, if that is an ordinary one, or 0 */
     int8_t index;        /* among the shared keys, or -1 if it is not among the first `key_count` */
     int8_t key_count;
-    bool can_read;  /* reading consults no code, except that of a descriptor that can be hidden */
-    bool can_write; /* and neither does `object.__setattr__` */
+    bool reads_plainly;
 } Attribute;
+
+/* Whether `object.__setattr__` consults no code. The version does not cover this, since the class
+ * of what is inherited may gain a `__set__`. */
+static inline bool can_write(const Attribute *attribute)
+{
+    PyObject *inherited = attribute->inherited;
+    return attribute->offset || !inherited || !Py_TYPE(inherited)->tp_descr_set;
+}
+
+/* Whether reading consults none, except that of a descriptor that can be hidden. */
+static inline bool can_read(const Attribute *attribute)
+{
+    return attribute->reads_plainly && can_write(attribute);
+}
 
 /* An entry that is displaced goes next door, so that two busy ones cannot keep evicting each other.
  */
@@ -83,14 +97,12 @@ static void describe(Attribute *attribute, PyTypeObject *cls, PyObject *name)
     PyObject *found = find_in_class(cls, name);
     unsigned int version = assign_class_version(cls, name);
     *attribute = (Attribute){version ? version : UINT64_MAX, Py_NewRef(name), found};
-    attribute->can_write = found == NULL || Py_TYPE(found)->tp_descr_set == NULL;
     if (found && Py_IS_TYPE(found, &PyMemberDescr_Type) &&
         PyType_IsSubtype(cls, PyDescr_TYPE(found))) {
         const PyMemberDef *slot = ((PyMemberDescrObject *)found)->d_member;
-        attribute->can_write = slot->type == T_OBJECT_EX && slot->flags == 0;
-        attribute->offset = (int32_t)slot->offset;
+        attribute->offset = slot->type == T_OBJECT_EX && !slot->flags ? (int32_t)slot->offset : 0;
     }
-    attribute->can_read = attribute->can_write && cls->tp_getattro == PyObject_GenericGetAttr;
+    attribute->reads_plainly = cls->tp_getattro == PyObject_GenericGetAttr;
     find_key(attribute, attribute->offset ? NULL : keys_of(cls));
 }
 
@@ -137,15 +149,20 @@ static const Attribute *attribute_of(PyObject *instance, PyObject *name)
     return attribute;
 }
 
-/* Borrows what the instance itself has. */
-static PyObject *own_value(PyObject *instance, const Attribute *attribute)
+/* Borrows what the instance itself has. False if looking might call a key's `__eq__`. */
+static bool find_own(PyObject *instance, const Attribute *attribute, PyObject **own)
 {
     PyObject **place = place_of(instance, attribute);
     if (place != NULL || values_of(instance)) {
-        return place ? *place : NULL;
+        *own = place ? *place : NULL;
+        return true;
     }
     PyObject **dict = _PyObject_GetDictPtr(instance);
-    return dict && *dict ? PyDict_GetItem(*dict, attribute->name) : NULL;
+    if (dict && *dict && !has_only_str_keys(*dict)) {
+        return false;
+    }
+    *own = dict && *dict ? PyDict_GetItem(*dict, attribute->name) : NULL;
+    return true;
 }
 
 static inline bool stores_plainly(PyObject *instance)
@@ -163,10 +180,10 @@ enum {
 static Py_NO_INLINE PyObject *look_up_slowly(PyObject *instance, PyObject *name, int64_t wanted)
 {
     const Attribute *attribute = attribute_of(instance, name);
-    if (!attribute->can_read) {
+    PyObject *inherited = attribute->inherited, *own;
+    if (!can_read(attribute) || !find_own(instance, attribute, &own)) {
         return NULL;
     }
-    PyObject *inherited = attribute->inherited, *own = own_value(instance, attribute);
     if (wanted == ANY_DATA) {
         return own || !inherited || Py_TYPE(inherited)->tp_descr_get ? own : inherited;
     }
@@ -181,7 +198,7 @@ static PyObject *look_up_attribute(PyObject *instance, PyObject *name, int64_t w
     }
     PyTypeObject *cls = Py_TYPE(instance);
     const Attribute *attribute = entry_for(cls, name);
-    if (LIKELY(is_for(attribute, cls, name) && attribute->can_read)) {
+    if (LIKELY(is_for(attribute, cls, name) && can_read(attribute))) {
         if (wanted != UNHIDDEN) {
             PyObject **place = place_of(instance, attribute);
             if (LIKELY(place && *place && (wanted == ANY_DATA || stores_plainly(instance)))) {
@@ -208,14 +225,14 @@ static inline PyObject *swap_at(PyObject *instance, const Attribute *attribute, 
 static Py_NO_INLINE PyObject *swap_slowly(PyObject *instance, PyObject *name, PyObject *value)
 {
     const Attribute *attribute = attribute_of(instance, name);
-    if (!attribute->can_write) {
+    PyObject *old;
+    if (!can_write(attribute) || !find_own(instance, attribute, &old)) {
         return NULL;
     }
     PyObject **place = place_of(instance, attribute);
     if (place != NULL) {
         return swap_at(instance, attribute, place, value);
     }
-    PyObject *old = own_value(instance, attribute);
     old = Py_NewRef(old ? old : Py_None); /* so that the store frees nothing */
     int was_on = pause_collector();
     if (PyObject_GenericSetAttr(instance, name, value) < 0) {
@@ -235,7 +252,7 @@ static PyObject *swap_attribute(PyObject *instance, PyObject *name, PyObject *va
         return NULL;
     }
     const Attribute *attribute = entry_for(Py_TYPE(instance), name);
-    bool is_known = is_for(attribute, Py_TYPE(instance), name) && attribute->can_write;
+    bool is_known = is_for(attribute, Py_TYPE(instance), name) && can_write(attribute);
     PyObject **place = is_known ? place_of(instance, attribute) : NULL;
     return LIKELY(place) ? swap_at(instance, attribute, place, value)
                          : swap_slowly(instance, name, value);
@@ -300,3 +317,33 @@ int export_instances(PyObject *runtime)
                ? -1
                : export_object(runtime, copy.ml_name, PyCFunction_New(&copy, NULL));
 }
+
+#else /* Only compiled code would reach the first four. */
+
+bool has_only_str_keys(PyObject *dict)
+{
+    return false;
+}
+
+bool is_written_in_python(PyTypeObject *cls)
+{
+    return false;
+}
+
+bool is_plain_instance(PyObject *instance)
+{
+    return false;
+}
+
+PyObject **forget_values(PyObject *instance, Py_ssize_t *count)
+{
+    *count = 0;
+    return NULL;
+}
+
+int export_instances(PyObject *runtime)
+{
+    return 0;
+}
+
+#endif

@@ -60,14 +60,28 @@ void open_instance_bin(PyTypeObject *cls)
     }
 }
 
+/* The class may have gained a `__del__` since these died. Freeing them runs no other code. */
+static void free_contents(Bin *bin)
+{
+    for (PyObject *object; (object = take_from_bin(bin)) != NULL;) {
+        PyTypeObject *cls = Py_TYPE(object);
+        destructor finalize = cls->tp_finalize;
+        if (finalize != NULL) {
+            cls->tp_finalize = NULL;
+        }
+        Py_DECREF(object);
+        if (finalize != NULL) {
+            cls->tp_finalize = finalize;
+        }
+    }
+}
+
 void empty_bins(void)
 {
     while (open_bins != NULL) {
         Bin *bin = open_bins;
         open_bins = bin->next;
-        for (PyObject *object; (object = take_from_bin(bin)) != NULL;) {
-            Py_DECREF(object);
-        }
+        free_contents(bin);
         bin->is_open = false;
         bin->room = 0;
         Py_CLEAR(bin->owner);

@@ -407,3 +407,60 @@ def test_keywords_are_passed_on_as_python_passes_them(more):
         return scaled(*(2,), **more), scaled(2, **named), scaled(2, **named, **more)
 
     agree(work, more)
+
+
+def test_a_finalizer_that_comes_late_is_not_run_for_those_already_dead():
+    class Late(Plain):
+        pass
+
+    def work(box, run):
+        for n in range(5):
+            box[0] = Late(n)
+        box[0] = None
+        run()
+
+    log = []
+    packed.jit(work)([None], lambda: setattr(Late, "__del__", lambda _: log.append("ran")))
+    assert log == []
+
+
+def test_a_class_attribute_may_become_a_descriptor_that_takes_stores():
+    class Default:
+        pass
+
+    class Holder:
+        x = Default()
+
+    @packed.jit
+    def work(it):
+        for n in range(3):
+            it.x = n
+        return it.x
+
+    it, log = Holder(), []
+    assert work(it) == 2
+    Default.__set__ = lambda _, it, value: log.append(value)
+    assert (work(it), log) == (2, [0, 1, 2])
+    Default.__get__ = lambda *_: 100
+    assert work(it) == 100
+
+
+def test_a_name_with_its_own_equality_is_asked_at_every_read():
+    class Name(str):
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            log.append(other)
+            return True
+
+    @packed.jit
+    def work(it):
+        total = 0
+        for _ in range(30):
+            total += it.x
+        return total
+
+    it, log = Plain(1), []
+    work(it)
+    it.__dict__ = {Name("x"): 2}
+    assert (work(it), len(log)) == (60, 30)

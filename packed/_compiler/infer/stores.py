@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from types import CodeType, FunctionType, ModuleType, WrapperDescriptorType
+from itertools import islice
+from types import CellType, CodeType, FunctionType, GeneratorType, ModuleType, WrapperDescriptorType
 
 from packed._compiler.frontend import bytecode
 from packed._compiler.runtime.dispatcher import Dispatcher
@@ -22,6 +24,7 @@ _OPNAMES: dict[Source, tuple[str, ...]] = {
 }
 # With one of these, code can assign a name that it has as a string.
 _REFLECTIVE = frozenset({"setattr", "delattr", "globals", "vars", "__dict__", "patch"})
+_MOST_PARTS = 32  # of a wrapper, which may also hold a large cache
 
 
 @cache
@@ -152,11 +155,16 @@ def _code_in(namespace: Namespace, others: Sequence[object]) -> Iterator[CodeTyp
             found += members.values() if members.get("__module__") == module else ()
         elif type(each) is Dispatcher:
             found.append(each.py_func)
-        elif type(each) is staticmethod or type(each) is classmethod:
-            found.append(each.__func__)
-        elif type(each) is property:
-            found += each.fget, each.fset
         elif type(each) is FunctionType:
-            found.append(vars(each).get("__wrapped__"))
+            found += vars(each).get("__wrapped__"), *(each.__closure__ or ())
             if each.__globals__ is namespace:
                 yield each.__code__
+        elif _may_wrap(each):
+            for part in gc.get_referents(each)[-_MOST_PARTS:]:
+                found += islice(part.values(), _MOST_PARTS) if type(part) is dict else [part]
+
+
+def _may_wrap(value: object) -> bool:
+    """Whether it may hold a function to run, as a decorator's result or a descriptor does."""
+    is_descriptor = any("__get__" in vars(base) for base in type(value).__mro__)
+    return is_descriptor or callable(value) or type(value) in (CellType, GeneratorType)

@@ -406,3 +406,43 @@ def work(given):
 def test_an_instance_may_change_its_class(change):
     module = module_of(CHANGING_CLASS.format(change=change))
     assert packed.jit(module.work)(module.Open()) == (True, 2, True, 2)
+
+
+WRAPPED = """
+import functools
+
+count = 0
+
+def bare(function):
+    return lambda *given: function(*given)
+
+class Computed:
+    def __init__(self, function): self.function = function
+    def __get__(self, instance, cls): return self.function(instance)
+
+class Counted:
+    {decorators}
+    def {name}(self):
+        global count
+        count += 1
+        return 1
+
+def work(item):
+    {step}
+    return count
+"""
+
+
+@pytest.mark.parametrize(
+    ("decorators", "name", "step"),
+    [
+        ("@functools.cached_property", "size", "item.size"),
+        ("@property\n    @functools.cache", "size", "item.size"),
+        ("@Computed", "size", "item.size"),
+        ("@property().deleter", "size", "del item.size"),
+        ("@bare", "__hash__", "{item}"),
+    ],
+)
+def test_a_store_by_a_function_that_a_decorator_hides_is_seen_at_once(decorators, name, step):
+    module = module_of(WRAPPED.format(decorators=decorators, name=name, step=step))
+    assert packed.jit(module.work)(module.Counted()) == 1

@@ -6,14 +6,12 @@ import pytest
 
 pytest.importorskip("llvmlite")
 
-import closure_programs
-import collection_programs
 import long_run
 import packed
-import pool_programs
 import program_runs
 import programs
 import whole_programs
+from grammars import closure_programs, collection_programs, instance_programs, pool_programs
 
 pytestmark = pytest.mark.compiled
 
@@ -49,6 +47,11 @@ def test_programs_over_pools_leave_pythons_objects_and_counts(seed, rounds):
 def test_programs_over_closures_and_generators_leave_pythons_objects_and_counts(effort):
     for seed in range(3 * effort):
         closure_programs.check(seed, length=2)
+
+
+def test_programs_over_instances_and_settings_leave_pythons_objects_and_counts(effort):
+    for seed in range(2 * effort):
+        instance_programs.check(seed, length=2)
 
 
 def test_a_long_run_counts_its_programs_and_faults(monkeypatch):

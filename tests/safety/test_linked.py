@@ -11,8 +11,8 @@ import tracemalloc
 import pytest
 
 import compiling  # noqa: F401
-import linked_programs
 import packed
+from grammars import linked_programs
 from linked import Bag, Node, Point, chain, shape
 from packed import Array, PackedObject
 from tests.safety.failing import attempt

@@ -11,11 +11,14 @@ import gc
 import itertools
 import sys
 
-import closure_programs
-import collection_programs
-import linked_programs
-import pool_programs
 import program_runs
+from grammars import (
+    closure_programs,
+    collection_programs,
+    instance_programs,
+    linked_programs,
+    pool_programs,
+)
 from whole_programs import REFUSALS
 
 
@@ -51,6 +54,7 @@ DEFAULT_OPTIONS = {
     "loops": (functools.partial(_loops, "exact"), 10),
     "collections": (functools.partial(_whole, collection_programs.check), 3),
     "closures": (functools.partial(_whole, closure_programs.check), 4),
+    "instances": (functools.partial(_whole, instance_programs.check), 4),
     "linked": (functools.partial(_whole, linked_programs.check), 1),
     "pools": (functools.partial(_whole, pool_programs.check), 2),
 }

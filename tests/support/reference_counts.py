@@ -22,6 +22,12 @@ class Odd:
         return f"odd {super().__repr__()}"
 
 
+def slots_of(value):
+    """The name and the content of each that is set."""
+    names = (name for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ()))
+    return [(name, getattr(value, name)) for name in names if hasattr(value, name)]
+
+
 def _parts(value):
     if isinstance(value, dict | HashMap | Pool):
         return [part for item in value.items() for part in item]
@@ -33,7 +39,8 @@ def _parts(value):
         return list(value)
     if isinstance(value, numpy.ndarray | numpy.generic):
         return [str(value.dtype), repr(value.tolist())]
-    return [getattr(value, name) for name in getattr(value, "__slots__", ())]
+    named = [] if callable(value) else getattr(value, "__dict__", {}).items()
+    return [part for item in (*slots_of(value), *named) for part in item]
 
 
 def _describe(value, seen):

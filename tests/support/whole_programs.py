@@ -9,7 +9,7 @@ import warnings
 import zlib
 
 import packed
-from reference_counts import Odd, drift, originals, snapshot
+from reference_counts import Odd, drift, originals, slots_of, snapshot
 
 # What a fault says if the program was not compiled.
 REFUSALS = ("did not compile", "was left to the interpreter")
@@ -82,7 +82,9 @@ def _places_in(arguments):
             fields = packed._core.class_info(type(holder)).fields
             pairs = [(f.name, getattr(holder, f.name)) for f in fields if f.info.kind == "ref"]
         else:
-            pairs = [(name, getattr(holder, name)) for name in getattr(holder, "__slots__", ())]
+            pairs = slots_of(holder)
+            if type(holder).__dictoffset__:  # `vars` would change how they are kept
+                pairs += packed._core.runtime["copy_attributes"](holder).items()
         for key, value in pairs:
             places.append((holder, key, value))
             if id(value) not in holders:

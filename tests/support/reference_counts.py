@@ -101,7 +101,8 @@ def drift(run, watched=()):
 
     def measure():
         _clear_caches()  # that of types keeps thousands of attribute names
-        gc.collect()  # which also empties the free lists
+        while gc.collect():  # which also empties the free lists, and merges the counts of threads
+            pass
         return [sys.getallocatedblocks(), *map(sys.getrefcount, watched)]
 
     changed = range(1 + len(watched))

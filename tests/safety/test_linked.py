@@ -67,7 +67,8 @@ def test_each_allocation_may_fail(no_collection):
     points, failures, successes = Array[Point].zeros(1), 0, 0
 
     def run(arguments):
-        busy(*arguments, points, False)
+        node, diary = arguments  # a `*` would leak the tuple in Python 3.11, if it failed
+        busy(node, diary, points, False)
 
     expected = Node(), Diary("title", [], [])
     run(expected)

@@ -30,6 +30,7 @@
     X(LOAD_ORDINARY, "packed.Array", "_load_ordinary")                                             \
     X(SLICE_CLASS, "packed.Array", "_slice_class")                                                 \
     X(EQUAL_KEY, "packed.HashMap", "_stand_in")                                                    \
+    X(MAY_EVICT, "packed._compiler.runtime.dispatcher.Dispatcher", "_may_evict")                   \
     X(COMPILE_VERSION, "packed._compiler.runtime.dispatcher.Dispatcher", "_compile_version")
 
 /* What is read whenever a container is made, and from what. */

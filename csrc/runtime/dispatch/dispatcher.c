@@ -273,6 +273,20 @@ static void unlock_compiler(void)
     }
 }
 
+/* Gives NO_FIT once there is room for another version. */
+static Outcome evict_oldest(Dispatcher *self)
+{
+    PyObject *answer = call_method(PY_MAY_EVICT, self, "()");
+    Outcome outcome = answer == NULL ? ENDED : answer == Py_True ? NO_FIT : INTERPRET;
+    Py_XDECREF(answer);
+    LOCK(self);
+    if (outcome == NO_FIT && self->count == MOST_VERSIONS) {
+        drop(self, self->entries[MOST_VERSIONS - 1]);
+    }
+    UNLOCK();
+    return outcome;
+}
+
 /* `seen` is the number of compilations whose versions the caller has tried. */
 static Py_NO_INLINE Outcome compile(Dispatcher *self, PyObject *code, PyObject *const *bound,
                                     Py_ssize_t seen)
@@ -281,8 +295,9 @@ static Py_NO_INLINE Outcome compile(Dispatcher *self, PyObject *code, PyObject *
     LOCK(self);
     is_full = self->count == MOST_VERSIONS && self->compilations == seen;
     UNLOCK();
-    if (is_full) {
-        return INTERPRET;
+    Outcome room = is_full ? evict_oldest(self) : NO_FIT;
+    if (room != NO_FIT) {
+        return room;
     }
     Depth loan = borrow_depth(COMPILER_DEPTH);
     PyObject *answer = lock_compiler();

@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from time import monotonic
 from types import FunctionType
 from typing import TYPE_CHECKING, Final, Self, SupportsIndex, TypeAlias, TypeVar, overload
 from weakref import WeakValueDictionary
@@ -60,6 +61,7 @@ Compiler: TypeAlias = Callable[
 ]
 
 _TWIN = "._twin"
+_REST = 2.0  # seconds
 _arrivals: WeakValueDictionary[tuple[int, Options], Dispatcher] = WeakValueDictionary()
 
 
@@ -67,7 +69,7 @@ class Dispatcher(_Base):
     """A function that is compiled for each kind of arguments that it is called with."""
 
     # Slots, since `functools.wraps` copies a __dict__ to whatever wraps this in turn.
-    __slots__ = ("__dict__", "__weakref__", "_compile", "_options", "_twin")
+    __slots__ = ("__dict__", "__weakref__", "_compile", "_compiled_at", "_options", "_twin")
     __name__: str
     __qualname__: str
 
@@ -78,7 +80,7 @@ class Dispatcher(_Base):
         return super().__new__(cls, function, is_disabled)
 
     def __init__(self, function: FunctionType, options: Options, compile: Compiler) -> None:
-        self._options, self._compile = options, compile
+        self._options, self._compile, self._compiled_at = options, compile, 0.0
         self._twin = FunctionType(
             function.__code__, function.__globals__, closure=function.__closure__
         )
@@ -126,11 +128,16 @@ class Dispatcher(_Base):
         except CompileError as error:
             error.__traceback__ = None  # the compiler's frames would bury the message
             raise
+        self._compiled_at = monotonic()
         if version is None:
             return None
         # The watches themselves would keep alive what the weak ones expect.
         watches = tuple(watch.for_c() for watch in version.watches)
         return version.address, watches, replace(version, watches=())
+
+    def _may_evict(self) -> bool:
+        """Called from C when there is no room. A program that goes round many must not thrash."""
+        return monotonic() - self._compiled_at > _REST
 
     def __repr__(self) -> str:
         return f"<compiled function {self.__qualname__} at {id(self):#x}>"

@@ -96,11 +96,15 @@ def test_the_latest_version_used_is_tried_first():
     assert tried == [3, 2, 1, 1, 1, 3]
 
 
-def test_versions_are_bounded():
-    function = jit(plain)
+def test_versions_are_bounded_and_the_oldest_makes_room_after_a_rest(monkeypatch):
+    function, now = jit(plain), 0
+    monkeypatch.setattr("packed._compiler.runtime.dispatcher.monotonic", lambda: now)
     values = [type(f"C{i}", (), {})() for i in range(66)]
     for _ in range(2):
         assert [function(x)[0] for x in values] == ["compiled"] * 64 + ["interpreted"] * 2
+    now = 3
+    ways = [function(values[at])[0] for at in (64, 65, 1, 0)]
+    assert ways == ["compiled", "interpreted", "compiled", "interpreted"]
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ ACTIONS = {
 @pytest.mark.parametrize("action", ACTIONS.values(), ids=ACTIONS)
 def test_operations_leak_nothing(action, family):
     original = items(family, note=NOTE)
-    watched = (NOTE, Item, Ring, Point, family[Item])
+    watched = (NOTE, Item, Ring, Point, family[Item], Pile[Ordinary])
     # NumPy keeps seven spare blocks for shapes, and a call may trade an untraced one for a traced.
     assert leaked_by(lambda: action(family[Item](original)), warm_ups=7) <= 0
     before = reference_counts(*watched)

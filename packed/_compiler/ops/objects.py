@@ -99,7 +99,7 @@ def truth_of_object(c: Context, value: Value) -> Value:
 
 @rule(len, lambda given: not isinstance(given, ty.Union), last=True)
 def length_of_object(c: Context, value: Value) -> Value:
-    return Value(ty.LENGTH, c.routine("length_of", value))
+    return Value(ty.Int(0, ty.I64.high), c.routine("length_of", value))  # a range may be that long
 
 
 def _is_plain(given: ty.Type) -> bool:

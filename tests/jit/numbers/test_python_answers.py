@@ -273,3 +273,10 @@ def test_a_choice_beside_zero_keeps_the_sign_of_a_zero(kind):
         assert repr(compiled(numbers)) == repr(choices(numbers))
     alone = packed.jit(lambda numbers: max(numbers[0], 0, 0.0))
     assert repr(alone(packed.Array[kind]([-0.0]))) == "-0.0"
+
+
+def test_the_length_of_any_object_may_be_the_largest_integer():
+    compiled = packed.jit(lambda source: len(source()) + 3)
+    assert compiled(iter([range(5)]).__next__) == 8
+    with pytest.raises(OverflowError, match="bigint"):
+        compiled(iter([range(2, sys.maxsize)]).__next__)

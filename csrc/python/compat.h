@@ -31,7 +31,7 @@
 #endif
 
 /* Whether this Python's internals are known. A newer one runs no compiled code, and so needs none
- * of them. `_NEWEST` in frontend/reader.py names the same version. */
+ * of them. */
 #ifndef KNOWS_INTERNALS
 #define KNOWS_INTERNALS (PY_MINOR_VERSION <= 15)
 #endif

@@ -52,6 +52,9 @@ int handle_signals(void);
 /* dispatch/dispatcher.c. Calls `compile` of a `General` of transforms/side_exits.py. */
 int compile_general(PyObject *general);
 
+/* builtins/classes.c. As `PyDict_GetItemRef`, in the dicts of a class and its bases. */
+int get_class_attribute(PyTypeObject *cls, PyObject *name, PyObject **value);
+
 /* memory/counts.c. A decref that may be made while an exception is set. */
 void release_object(PyObject *object);
 

@@ -10,6 +10,8 @@ bool is_written_in_python(PyTypeObject *cls);
 bool is_plain_instance(PyObject *instance);
 /* Gives the values of such a one, apart from its slots. The caller must set each to NULL. */
 PyObject **forget_values(PyObject *instance, Py_ssize_t *count);
+/* Keeps `__del__` from being called on one that the collector can track. */
+void mark_finalized(PyObject *instance);
 /* If so, looking for a string in it calls no key's `__eq__`. */
 bool has_only_str_keys(PyObject *dict);
 

@@ -32,20 +32,30 @@ static int store_class_data(PyObject *cls, PyObject *name, PyObject *value)
     return status;
 }
 
+int get_class_attribute(PyTypeObject *cls, PyObject *name, PyObject **value)
+{
+    int found = 0;
+    PyObject *order = get_mro(cls);
+    if (order == NULL) {
+        return -1;
+    }
+    for (Py_ssize_t i = 0; found == 0 && i < PyTuple_GET_SIZE(order); i++) {
+        PyObject *names = PyType_GetDict((PyTypeObject *)PyTuple_GET_ITEM(order, i));
+        found = PyDict_GetItemRef(names, name, value);
+        Py_DECREF(names);
+    }
+    Py_DECREF(order);
+    return found;
+}
+
 /* Takes an object, a name and a default. Only the object's class is asked, as by an operator. */
 static PyObject *bind_special(PyObject *self, PyObject *const *given, Py_ssize_t count)
 {
     if (count != 3) {
         return PyErr_Format(PyExc_TypeError, "expected an object, a name and a default");
     }
-    PyObject *order = get_mro(Py_TYPE(given[0])), *found = NULL;
-    int status = order ? 0 : -1;
-    for (Py_ssize_t i = 0; status == 0 && i < PyTuple_GET_SIZE(order); i++) {
-        PyObject *names = PyType_GetDict((PyTypeObject *)PyTuple_GET_ITEM(order, i));
-        status = PyDict_GetItemRef(names, given[1], &found);
-        Py_DECREF(names);
-    }
-    Py_XDECREF(order);
+    PyObject *found = NULL;
+    int status = get_class_attribute(Py_TYPE(given[0]), given[1], &found);
     descrgetfunc bind = found ? Py_TYPE(found)->tp_descr_get : NULL;
     if (bind != NULL) {
         Py_SETREF(found, bind(found, given[0], (PyObject *)Py_TYPE(given[0])));

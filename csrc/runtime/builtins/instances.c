@@ -7,6 +7,13 @@
 #define Py_BUILD_CORE_MODULE
 #include "builtins.h"
 
+/* What a look-up asks for. */
+enum {
+    ANY_DATA = -1, /* the instance's, or else its class's */
+    OWN_DATA = -2, /* the instance's, which a store would simply replace */
+    UNHIDDEN = -3, /* whatever the class has, if the instance has nothing */
+};
+
 #if KNOWS_INTERNALS
 #include <internal/pycore_dict.h>
 #include <internal/pycore_object.h>
@@ -170,13 +177,6 @@ static inline bool stores_plainly(PyObject *instance)
     return Py_TYPE(instance)->tp_setattro == PyObject_GenericSetAttr;
 }
 
-/* What a look-up asks for. These are the numbers in ops/classes/instances.py. */
-enum {
-    ANY_DATA = -1, /* the instance's, or else its class's */
-    OWN_DATA = -2, /* the instance's, which a store would simply replace */
-    UNHIDDEN = -3, /* whatever the class has, if the instance has nothing */
-};
-
 static Py_NO_INLINE PyObject *look_up_slowly(PyObject *instance, PyObject *name, int64_t wanted)
 {
     const Attribute *attribute = attribute_of(instance, name);
@@ -285,14 +285,22 @@ PyObject **forget_values(PyObject *instance, Py_ssize_t *count)
     return values->values;
 }
 
+void mark_finalized(PyObject *instance)
+{
+    _PyGC_SET_FINALIZED(instance);
+}
+
 /* A copy of an instance's `__dict__`. Asking for that would make every later use of it slower. */
 static PyObject *copy_attributes(PyObject *self, PyObject *instance)
 {
-    bool has_values = values_of(instance) != NULL;
-    PyObject *dict = has_values ? PyDict_New() : PyObject_GenericGetDict(instance, NULL);
+    /* First, since a collection may move the values. Adding a str to a dict starts none. */
+    PyObject *dict = PyDict_New();
     PyDictValues *values = values_of(instance);
-    if (dict != NULL && !has_values) {
-        Py_SETREF(dict, PyDict_Copy(dict));
+    if (dict != NULL && values == NULL) {
+        Py_SETREF(dict, PyObject_GenericGetDict(instance, NULL));
+        if (dict != NULL) {
+            Py_SETREF(dict, PyDict_Copy(dict));
+        }
     }
     PyDictKeysObject *keys = keys_of(Py_TYPE(instance));
     for (Py_ssize_t i = 0; dict != NULL && values != NULL && i < keys->dk_nentries; i++) {
@@ -304,7 +312,7 @@ static PyObject *copy_attributes(PyObject *self, PyObject *instance)
     return dict;
 }
 
-int export_instances(PyObject *runtime)
+static int export_accessors(PyObject *runtime)
 {
     static PyMethodDef copy = {"copy_attributes", copy_attributes, METH_O, NULL};
     const Export table[] = {
@@ -318,7 +326,7 @@ int export_instances(PyObject *runtime)
                : export_object(runtime, copy.ml_name, PyCFunction_New(&copy, NULL));
 }
 
-#else /* Only compiled code would reach the first four. */
+#else /* Only compiled code would reach the first five. */
 
 bool has_only_str_keys(PyObject *dict)
 {
@@ -341,9 +349,25 @@ PyObject **forget_values(PyObject *instance, Py_ssize_t *count)
     return NULL;
 }
 
-int export_instances(PyObject *runtime)
+void mark_finalized(PyObject *instance)
+{
+}
+
+static int export_accessors(PyObject *runtime)
 {
     return 0;
 }
 
 #endif
+
+int export_instances(PyObject *runtime)
+{
+    const Export table[] = {
+        NUMBER("KNOWS_INTERNALS", KNOWS_INTERNALS),
+        NUMBER("ANY_DATA", ANY_DATA),
+        NUMBER("OWN_DATA", OWN_DATA),
+        NUMBER("UNHIDDEN", UNHIDDEN),
+        {NULL},
+    };
+    return export_table(runtime, table) < 0 ? -1 : export_accessors(runtime);
+}

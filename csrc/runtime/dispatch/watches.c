@@ -85,22 +85,6 @@ void release_watch(Watch *watch)
     }
 }
 
-static int get_class_attribute(PyTypeObject *cls, PyObject *name, PyObject **value)
-{
-    int found = 0;
-    PyObject *order = get_mro(cls);
-    if (order == NULL) {
-        return -1;
-    }
-    for (Py_ssize_t i = 0; found == 0 && i < PyTuple_GET_SIZE(order); i++) {
-        PyObject *names = PyType_GetDict((PyTypeObject *)PyTuple_GET_ITEM(order, i));
-        found = PyDict_GetItemRef(names, name, value);
-        Py_DECREF(names);
-    }
-    Py_DECREF(order);
-    return found;
-}
-
 /* Leaves a new reference in `value`, or NULL if there is none. Negative on failure. */
 static inline int get_present(const Watch *watch, PyObject **value)
 {

@@ -60,20 +60,20 @@ void open_instance_bin(PyTypeObject *cls)
     }
 }
 
-/* The class may have gained a `__del__` since these died. Freeing them runs no other code. */
-static void free_contents(Bin *bin)
+static inline void deallocate(PyObject *object)
 {
-    for (PyObject *object; (object = take_from_bin(bin)) != NULL;) {
-        PyTypeObject *cls = Py_TYPE(object);
-        destructor finalize = cls->tp_finalize;
-        if (finalize != NULL) {
-            cls->tp_finalize = NULL;
-        }
-        Py_DECREF(object);
-        if (finalize != NULL) {
-            cls->tp_finalize = finalize;
-        }
+    Py_SET_REFCNT(object, 1);
+    Py_DECREF(object);
+}
+
+/* For one that has died already, and so must not meet a `__del__` that its class has since gained.
+ */
+static void deallocate_emptied(PyObject *object)
+{
+    if (Py_TYPE(object)->tp_finalize != NULL && PyObject_IS_GC(object)) {
+        mark_finalized(object);
     }
+    deallocate(object);
 }
 
 void empty_bins(void)
@@ -81,17 +81,13 @@ void empty_bins(void)
     while (open_bins != NULL) {
         Bin *bin = open_bins;
         open_bins = bin->next;
-        free_contents(bin);
+        for (PyObject *object; (object = take_from_bin(bin)) != NULL;) {
+            deallocate_emptied(object);
+        }
         bin->is_open = false;
         bin->room = 0;
         Py_CLEAR(bin->owner);
     }
-}
-
-static inline void deallocate(PyObject *object)
-{
-    Py_SET_REFCNT(object, 1);
-    Py_DECREF(object);
 }
 
 static inline void put_in_bin(Bin *bin, PyObject *object)
@@ -101,7 +97,7 @@ static inline void put_in_bin(Bin *bin, PyObject *object)
         bin->first = object;
         bin->room--;
     } else {
-        deallocate(object);
+        deallocate_emptied(object);
     }
 }
 
@@ -161,7 +157,7 @@ static Py_NO_INLINE void free_instance(PyObject *instance, int depth)
     if (bin->owner == (PyObject *)cls) {
         put_in_bin(bin, instance);
     } else {
-        deallocate(instance);
+        deallocate_emptied(instance);
     }
 }
 

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable
 from types import CodeType
 
+from packed import _core
 from packed._compiler.frontend import bytecode, graph, intrinsics
 from packed._compiler.frontend.bytecode import VERSION
 from packed._compiler.frontend.graph import Action, Block, Constant, Graph, Operand, Unsupported
@@ -17,7 +18,6 @@ from packed._compiler.frontend.idioms import fuse_idioms
 from packed._compiler.frontend.stack import EXHAUSTED, NULL, StackMachine, operand, without_nulls
 
 MOST_BYTECODE = 1_000_000
-_NEWEST = (3, 15)
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ITERABLE_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 _FRAME_GETTERS = frozenset({"_getframe", "currentframe"})
@@ -106,7 +106,7 @@ def _blocks_of(code: CodeType) -> list[Block]:
     if (size := len(code.co_code)) > MOST_BYTECODE:
         most = f"the most that is compiled is {MOST_BYTECODE:,}"
         raise TooLarge(f"it has {size:,} bytes of bytecode, and {most}")
-    if VERSION > _NEWEST:
+    if not _core.runtime["KNOWS_INTERNALS"]:
         raise Unsupported("this version of Python is newer than the compiler")
     blocks = graph.tidy(_Reader(code).run())
     fuse_idioms(blocks)

@@ -5,7 +5,7 @@ import sys
 import weakref
 from abc import ABC, abstractmethod
 from dataclasses import FrozenInstanceError, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from types import SimpleNamespace
 
 import pytest
@@ -422,6 +422,64 @@ def test_a_finalizer_that_comes_late_is_not_run_for_those_already_dead():
     log = []
     packed.jit(work)([None], lambda: setattr(Late, "__del__", lambda _: log.append("ran")))
     assert log == []
+
+
+def test_a_finalizer_that_comes_while_an_instance_is_freed_is_too_late():
+    class Late:
+        def __init__(self, cargo):
+            self.cargo = cargo
+
+    class Trigger:
+        def __del__(self):
+            Late.__del__ = lambda _: log.append("ran")
+
+    def work(box):
+        box[0] = [Late(box.pop()), *[Late(None) for _ in range(2000)]]  # which fill the bin first
+        box[0] = None
+
+    log = []
+    packed.jit(work)([None, Trigger()])
+    assert log == []
+
+
+@pytest.mark.parametrize("depth", range(44, 52))
+def test_a_late_finalizer_is_not_run_when_python_puts_off_freeing(depth):
+    class Late:
+        def __init__(self, x):
+            self.x = x
+
+    @packed.jit
+    def work(box, run):
+        for n in range(5):
+            box[0] = Late(n)
+        box[0] = None
+        run()
+
+    class Caller:
+        def __del__(self):
+            work([None], partial(setattr, Late, "__del__", lambda _: log.append("ran")))
+
+    work([None], partial(int))
+    log, nest = [], Caller()
+    for _ in range(depth):
+        nest = [nest]
+    del nest
+    assert log == [] and hasattr(Late, "__del__")
+
+
+def test_attributes_are_copied_though_a_collection_gives_the_instance_a_dict():
+    it, copy, thresholds = Plain(3), packed._core.runtime["copy_attributes"], gc.get_threshold()
+    gc.callbacks.append(lambda *_: is_copying and vars(it))
+    is_copying = False
+    try:
+        spent = [{} for _ in range(200)]  # so that the copy is a new allocation
+        gc.set_threshold(1)
+        is_copying = True
+        found = copy(it)
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.pop()
+    assert found == {"x": 3} and spent
 
 
 def test_a_class_attribute_may_become_a_descriptor_that_takes_stores():

@@ -31,7 +31,7 @@ from packed._platform import HAS_GIL
 _MOST_SAMPLED, _DEEPEST = 32, 3
 _MOST_VISITED = 64, 4, 1  # from an instance at each depth
 # What a look-up in an instance asks for. csrc/runtime/builtins/instances.c explains each.
-ANY_DATA, _OWN_DATA, _UNHIDDEN = -1, -2, -3
+ANY_DATA, _OWN_DATA, _UNHIDDEN = map(ir.from_runtime, ("ANY_DATA", "OWN_DATA", "UNHIDDEN"))
 
 
 class Ordinary(ty.Boxed):

@@ -1,5 +1,6 @@
 """Waiting for other threads, in ways that end if one of them fails."""
 
+import sys
 import threading
 import time
 from concurrent.futures import Future
@@ -18,6 +19,18 @@ def in_background(function, *arguments):
             future.set_exception(error)
 
     threading.Thread(target=call, daemon=True).start()
+    return future
+
+
+def blocked_in_background(function, *arguments, **keywords):
+    """As `in_background`, but returns only once the call has begun and has let go of any GIL."""
+    begun, interval = [], sys.getswitchinterval()
+    sys.setswitchinterval(PATIENCE)  # so no thread is made to give way
+    try:
+        future = in_background(lambda: begun.append(True) or function(*arguments, **keywords))
+        wait_until(lambda: begun)
+    finally:
+        sys.setswitchinterval(interval)
     return future
 
 

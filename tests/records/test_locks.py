@@ -12,7 +12,7 @@ import pytest
 import packed
 from packed import Array, AssignmentError, LayoutError, PackedObject, Pile, StaleViewError, i64, u8
 from platforms import KILLED, die
-from tests.waiting import PATIENCE, wait_until
+from tests.waiting import PATIENCE, blocked_in_background
 
 
 class Account(PackedObject, layout="c"):
@@ -171,30 +171,26 @@ def test_threads_exclude_each_other(accounts):
 
 
 def test_a_waiter_lets_other_threads_run_and_storage_move(accounts):
-    with ThreadPoolExecutor(1) as pool:
-        with accounts[0].lock:
-            waiter = pool.submit(accounts[0].lock.acquire, timeout=PATIENCE)
-            wait_until(waiter.running, waiter)
-            assert not accounts[0].lock.acquire(timeout=0.005)  # both threads now wait
-            accounts.resize(10_000)
-            assert not waiter.done()
-        assert waiter.result()
+    with accounts[0].lock:
+        waiter = blocked_in_background(accounts[0].lock.acquire, timeout=PATIENCE)
+        assert not accounts[0].lock.acquire(timeout=0.005)  # a second waiter gives up alone
+        accounts.resize(10_000)
+        assert not waiter.done()
+    assert waiter.result()
 
 
 def test_closing_ends_a_wait():
-    with ThreadPoolExecutor(1) as pool:
-        with Array[Account].shared(1) as accounts:
-            accounts[0].lock.acquire()
-            waiter = pool.submit(accounts[0].lock.acquire, timeout=PATIENCE)
-            wait_until(waiter.running, waiter)
-            assert not accounts[0].lock.acquire(timeout=0.005)  # both threads now wait
-        with pytest.raises(ValueError, match="closed"):
-            waiter.result()
+    with Array[Account].shared(1) as accounts:
+        accounts[0].lock.acquire()
+        waiter = blocked_in_background(accounts[0].lock.acquire, timeout=PATIENCE)
+        assert not accounts[0].lock.acquire(timeout=0.005)  # a second waiter gives up alone
+    with pytest.raises(ValueError, match="closed"):
+        waiter.result()
 
 
 def test_a_waiter_answers_ctrl_c(run_script):
     result = run_script("""
-        import signal, threading
+        import signal, sys, threading
         import packed
 
         class Gate(packed.PackedObject, layout="c"):
@@ -203,8 +199,11 @@ def test_a_waiter_answers_ctrl_c(run_script):
         gate = Gate()
         gate.lock.acquire()
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        sys.setswitchinterval(60)  # so the other thread gets the GIL only once this one waits
+        ready = threading.Event()
+        threading.Thread(target=lambda: ready.wait() and signal.raise_signal(signal.SIGINT)).start()
         try:
-            threading.Timer(0.1, signal.raise_signal, (signal.SIGINT,)).start()
+            ready.set()
             with gate.lock:
                 print("entered")
         except KeyboardInterrupt:

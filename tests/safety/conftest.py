@@ -11,28 +11,54 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from packed import StaleViewError
+from packed._platform import HAS_GIL
+from tests.waiting import PATIENCE
 
 LOST_RACE = (IndexError, StaleViewError, BufferError)
 WRONG_LENGTH = "changed length|values were given"
+PAUSES, CHANCE_OF_A_PAUSE = 1000, 0.01
+PARALLEL_SECONDS = 0.3
 
 
 @pytest.fixture
 def race(effort):
-    """Runs each action over and over in a thread of its own, until all have often succeeded."""
+    """Runs each action over and over in a thread of its own, until they have often overlapped.
+
+    With a GIL, a thread meets another's changes only where it gives way. So each is made to give
+    way at random calls and returns, and those are counted. Without one they overlap all the time,
+    and the race lasts for a set amount of the processors' work.
+    """
 
     def run(*actions):
-        successes = [0] * len(actions)
-        start, stop = threading.Barrier(len(actions), timeout=60), threading.Event()
+        successes, pauses, began = [0] * len(actions), [], time.process_time()
+        start, stop = threading.Barrier(len(actions), timeout=PATIENCE), threading.Event()
+        deadline = time.monotonic() + PATIENCE * effort
+
+        def give_way(frame, event, argument):
+            if random.random() < CHANCE_OF_A_PAUSE:
+                pauses.append(time.sleep(0))
+
+        def is_over():
+            if min(successes) < 3:
+                assert time.monotonic() < deadline, "an action always loses"
+                return False
+            if HAS_GIL:
+                return len(pauses) >= PAUSES * effort
+            return time.process_time() - began >= PARALLEL_SECONDS * effort
+
+        def attempt(action):
+            sys.setprofile(give_way if HAS_GIL else None)
+            try:
+                action()
+            finally:
+                sys.setprofile(None)
 
         def repeat(number):
             start.wait()
-            soonest, latest = time.monotonic() + 0.15 * effort, time.monotonic() + 20 * effort
             try:
-                while not stop.is_set() and (now := time.monotonic()) < latest:
-                    if now > soonest and min(successes) >= 3:
-                        break
+                while not stop.is_set() and not is_over():
                     try:
-                        actions[number]()
+                        attempt(actions[number])
                         successes[number] += 1
                     except LOST_RACE:
                         # Threads can take turns in a fixed order, in which this one always loses.
@@ -45,7 +71,6 @@ def race(effort):
 
         with ThreadPoolExecutor(len(actions)) as pool:
             list(pool.map(repeat, range(len(actions))))
-        assert min(successes) > 0
 
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)

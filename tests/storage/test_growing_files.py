@@ -9,7 +9,6 @@ import subprocess
 import sys
 import textwrap
 import threading
-import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Annotated
@@ -271,8 +270,8 @@ def test_a_writer_killed_at_random_loses_no_row_and_shows_no_torn_one(path, effo
             for _ in range(4):
                 with start(source, path) as writer:
                     acknowledged = writer.stdout.readline()
-                    deadline = time.monotonic() + rng.uniform(0, 0.02)
-                    while time.monotonic() < deadline:
+                    wanted = int(acknowledged) + rng.randrange(2 * 299)  # it will write as many
+                    while len(reader) < wanted and writer.poll() is None:
                         if reader.refresh():
                             assert reader[-1] == entry(len(reader) - 1)
                     writer.kill()

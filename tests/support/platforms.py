@@ -24,17 +24,18 @@ follows_references = pytest.mark.skipif(
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 # For a program to start with. `soon(handler)` has a signal come once the next call is under way,
-# whoever holds the GIL. QEMU can take a good part of a second to begin that call.
+# whoever holds the GIL. The timer counts the program's own work, so a busy machine cannot make it
+# early. Windows has no such timer, and QEMU can take a good part of a second to begin the call.
 SOON = """
     import ctypes, gc, os, signal, sys
 
-    ALARM = signal.SIGINT if sys.platform == "win32" else signal.SIGALRM
+    ALARM = signal.SIGINT if sys.platform == "win32" else signal.SIGVTALRM
 
     def soon(handler):
         gc.collect()  # one that fell due before the call began would outlast the timer
         signal.signal(ALARM, handler)
         if sys.platform != "win32":
-            signal.setitimer(signal.ITIMER_REAL, 2 if "TEST_EMULATOR" in os.environ else 0.03)
+            signal.setitimer(signal.ITIMER_VIRTUAL, 2 if "TEST_EMULATOR" in os.environ else 0.03)
             return
         # As for Ctrl-C, the signal is raised on a thread of the system's.
         timer, c_raise = ctypes.byref(ctypes.c_void_p()), ctypes.CDLL("ucrtbase")["raise"]

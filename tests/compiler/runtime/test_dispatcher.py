@@ -1,5 +1,6 @@
 """Calls of the object that `packed.jit` returns."""
 
+import _thread
 import functools
 import gc
 import inspect
@@ -9,7 +10,6 @@ import os
 import signal
 import sys
 import threading
-import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -182,11 +182,21 @@ def test_cycles_are_collected():
 
 
 def test_threads_compile_each_version_once():
-    compiler = Recorder(lambda: time.sleep(0.01) or ())
-    function = jit(plain, compiler)
-    values = [1, 1.0, "a", b"a", None, (), 1j, True] * 200
+    def call(value):
+        begun.append(value)
+        result = function(value)
+        ended.append(value)
+        return result
+
+    def all_threads_are_calling():
+        return len(begun) in (len(ended) + 8, len(values))
+
+    compiler = Recorder(lambda: wait_until(all_threads_are_calling) or ())
+    function, begun, ended = jit(plain, compiler), [], []
+    kinds = [1, 1.0, "a", b"a", None, (), 1j, True]
+    values = [each for each in kinds for _ in range(2)] + kinds * 200
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(function, values)) == [("compiled", x) for x in values]
+        assert list(pool.map(call, values)) == [("compiled", x) for x in values]
     assert compiler.count == 8
 
 
@@ -298,16 +308,19 @@ class Terminal(io.StringIO):
 def test_only_a_long_compilation_on_a_terminal_shows_progress(monkeypatch):
     def shown(stream, compile):
         monkeypatch.setattr(sys, "stderr", stream)
+        writers.clear()
         assert jit(plain, compile)(1) == ("compiled", 1)
         return stream and stream.getvalue()
 
     def wait_for_line():
-        if sys.stderr.isatty():
+        if writers:  # only another thread could write it
             wait_until(sys.stderr.getvalue)
-        else:
-            time.sleep(0.02)  # no event marks that nothing is going to be written
         return ()
 
+    writers, start = [], _thread.start_new_thread
+    monkeypatch.setattr(_thread, "start_new_thread", lambda *given: writers.append(start(*given)))
+    assert _progress.QUIET_SECONDS == 2
+    monkeypatch.setattr(_progress, "QUIET_SECONDS", PATIENCE)
     assert (shown(Terminal(), echo), shown(None, echo)) == ("", None)
     monkeypatch.setattr(_progress, "QUIET_SECONDS", 0.001)
     assert shown(io.StringIO(), Recorder(wait_for_line)) == ""

@@ -11,6 +11,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_int, c_int64, c_void_p
+from pathlib import Path
 
 import pytest
 
@@ -67,7 +68,7 @@ def run(library):
 
 def meeting(parties):
     """A body that returns only once so many threads are in it."""
-    barrier = threading.Barrier(parties, timeout=20)
+    barrier = threading.Barrier(parties, timeout=PATIENCE)
     return lambda *chunk: barrier.wait()
 
 
@@ -82,14 +83,22 @@ def test_chunks_do_not_depend_on_the_threads(run, threads, count, chunks):
     assert sorted(seen) == [(i, edges[i], edges[i + 1]) for i in range(chunks)]
 
 
+def wait_until_asleep(workers):
+    if sys.platform != "linux":
+        time.sleep(0.01)  # only Linux shows a thread's state
+        return
+    files = [Path(f"/proc/self/task/{each}/status") for each in workers]
+    wait_until(lambda: all("(sleeping)" in file.read_text() for file in files))
+
+
 @pytest.mark.parametrize("threads", [4, 1, 2])
 def test_as_many_threads_work_as_were_set(run, threads):
     set_threads(threads)
-    meet, seen = meeting(threads), set()
+    meet, seen, caller = meeting(threads), set(), threading.get_native_id()
     for _ in range(2):
-        run(lambda *chunk: (meet(), seen.add(threading.get_ident())), 100, 8)
-        time.sleep(0.01)  # the workers fall asleep
-    assert len(seen) == threads and threading.get_ident() in seen
+        run(lambda *chunk: (meet(), seen.add(threading.get_native_id())), 100, 8)
+        wait_until_asleep(seen - {caller})
+    assert len(seen) == threads and caller in seen
 
 
 def test_the_lowest_failure_is_raised_and_no_chunk_starts_after_one(run):

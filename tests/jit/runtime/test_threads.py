@@ -30,7 +30,7 @@ from packed import (
 )
 from packed._platform import HAS_GIL
 from platforms import follows_references
-from tests.waiting import PATIENCE, in_background, wait_until
+from tests.waiting import PATIENCE, blocked_in_background, in_background, wait_until
 
 pytestmark = pytest.mark.compiled
 
@@ -245,8 +245,10 @@ def test_acquire_release_and_copies():
 def test_a_waiting_call_lets_python_release_the_lock():
     tally, wait = Tally(), packed.jit(lambda tally: tally.lock.acquire(timeout=60))
     assert wait(tally)
-    threading.Timer(0.05, tally.lock.release).start()
-    assert wait(tally)
+    waiter = blocked_in_background(wait, tally)
+    assert not waiter.done()
+    tally.lock.release()
+    assert waiter.result()
 
 
 def test_atomics_need_alignment_in_every_row():

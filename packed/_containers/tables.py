@@ -29,6 +29,7 @@ from packed._schema import factory
 from packed._schema.registry import _Subscripted, annotation_of
 
 _K = TypeVar("_K")
+_KINDS: dict[type, str] = {float: "float", bool: "bool"}
 
 
 class TableMeta(ContainerMeta, ABCMeta):
@@ -113,7 +114,8 @@ def _equal_values(key: Any, info: TypeInfo) -> Iterator[Any]:
 
 
 def _as_held(item: Any, info: TypeInfo) -> Any:
-    is_stored_as_given = type(item) is int or (type(item) is float and info.stores_float)
+    kinds = {part.kind for part in (info, *factory.parts(info))}
+    is_stored_as_given = type(item) is int or _KINDS.get(type(item)) in kinds
     return item if is_stored_as_given else next(_equal_values(item, info), item)
 
 

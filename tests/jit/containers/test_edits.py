@@ -342,6 +342,45 @@ def test_a_heap_does_not_call_the_methods_of_a_subclass():
     assert work(Scaling()) == (1, [2])
 
 
+class Named(Array[u8]):
+    def __init__(self, title):
+        self.title = title
+        self.resize(2)
+
+
+class Clamping(Array[u8]):
+    def append(self, value):
+        super().append(min(value, 255))
+
+
+class Levels(PackedObject):
+    fixed: Annotated[Array[u8], Length(2)]
+    grown: Array[u8]
+
+
+@pytest.mark.parametrize(
+    ("holder", "reach"),
+    [
+        (Named("levels"), lambda levels: levels),
+        (Clamping([1, 2]), lambda levels: levels),
+        (Clamping([1, 2]), lambda levels: levels[1:]),
+        (Levels([1, 2], [3]), lambda levels: levels.fixed),
+        (Levels([1, 2], [3]), lambda levels: levels.grown),
+        (Array[Array[u8]]([[1]]), lambda levels: levels[0]),
+    ],
+    ids=["constructor", "append", "slice", "fixed array", "list", "inner list"],
+)
+def test_an_element_that_does_not_fit_is_refused_as_in_the_interpreter(holder, reach):
+    def overfill(holder):
+        reach(holder)[0] = 300
+
+    with pytest.raises(OverflowError) as expected:
+        overfill(holder)
+    with pytest.raises(OverflowError) as caught:
+        packed.jit(overfill)(holder)
+    assert str(caught.value) == str(expected.value)
+
+
 def test_index_gives_an_int_when_it_starts_from_a_bool():
     assert repr(packed.jit(lambda a: a.index(1, True))(Array[i32]([1, 1]))) == "1"
 

@@ -1,11 +1,13 @@
 """Plain tuples as keys in compiled code."""
 
 from collections import namedtuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import pytest
 
 import packed
-from packed import Array, HashMap, HashSet, f32, i32, i64, text, u8
+from packed import Array, HashMap, HashSet, Strict, f32, i32, i64, text, u8
 from packed._platform import HAS_GIL
 from tests.jit.agreement import same_outcome
 
@@ -61,6 +63,39 @@ def test_any_value_can_be_sought_or_offered(key):
         return was_there, table.popitem()
 
     same_outcome(offer, HashMap[Cell, i32]({(1, 1): 3}), key)
+
+
+class Reading(NamedTuple):
+    count: Strict[int]
+    level: Strict[float | None]
+    is_valid: Strict[bool]
+
+
+@dataclass(frozen=True)
+class Sample:
+    count: Strict[int]
+    level: Strict[float | None]
+    is_valid: Strict[bool]
+
+
+@pytest.mark.parametrize("cls", [Reading, Sample])
+@pytest.mark.parametrize("items", [(1, 1.0, True), (True, 1.0, True), (1, 1, True), (1, 1.0, 1)])
+def test_the_strict_fields_of_a_key_take_only_their_own_class(cls, items):
+    def offer(keys, count, level, is_valid):
+        keys.add(cls(count, level, is_valid))
+
+    def seek(keys, count, level, is_valid):
+        return cls(count, level, is_valid) in keys, (count, level, is_valid) in keys
+
+    same_outcome(offer, HashSet[cls](), *items)
+    same_outcome(seek, HashSet[cls]([cls(1, 1.0, True)]), *items)
+
+
+def test_a_plain_tuple_finds_a_named_one_with_strict_fields():
+    def seek(keys):
+        return (1, 1.0, True) in keys
+
+    assert same_outcome(seek, HashSet[Reading]([Reading(1, 1.0, True)])) is True
 
 
 def test_nested_keys_with_text_floats_and_none():

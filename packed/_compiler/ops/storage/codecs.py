@@ -14,6 +14,7 @@ from packed._compiler.infer import Context, Value, boolean, ty
 from packed._compiler.ops.classes.instances import Fields
 from packed._compiler.ops.storage import places, rows
 from packed._compiler.ops.storage.places import Instance, Location, Payload, Slot, locate
+from packed._containers.sequences import Array, array_class
 from packed._core import Field, TypeInfo
 from packed._records.dialects import is_named_tuple
 
@@ -95,9 +96,14 @@ class Codec:
         owner, field = self.slot.owner, self.slot.field
         if isinstance(owner, TypeInfo) and field:
             _core.store_field(_core.blank(owner), field.name, value, True)
-        elif callable(owner):
-            owner().append(value)
+        elif owner:
+            self._namesake().append(value)
         raise AssertionError(f"compiled code has refused to store {value!r}, which the core takes")
+
+    @cached_property
+    def _namesake(self) -> type[Array[object]]:
+        """A class of array with the sequence's name, and none of the code that a subclass adds."""
+        return type(self.slot.label, (array_class(self.info),), {})
 
 
 Maker = Callable[[Slot], Codec | None]
@@ -148,8 +154,13 @@ class Bits(Codec):
         even = c.math("bswap", c.resized(bits, f"i{8 * self.size + 8}", signed=False))
         return c.resized(c.binary("lshr", even, 8), bits.kind)
 
-    def check_class(self, c: Context, value: Value, is_own: bool) -> None:
-        if self.info.is_strict and not is_own:
+    def forbids(self, given: ty.Type) -> bool:
+        """Whether the field is `Strict`, and the number is of another class than it reads as."""
+        own = {"float": ty.Float, "bool": ty.Bool}.get(self.info.kind, ty.Int)
+        return self.info.is_strict and not isinstance(given, own)
+
+    def check_class(self, c: Context, value: Value) -> None:
+        if self.forbids(value.type):
             c.check(ir.FALSE, self.refuse, value)
 
     def load_bits(self, c: Context, at: Location) -> ir.Atom:
@@ -188,8 +199,7 @@ class Integer(Bits):
         return isinstance(given, ty.Whole) and not (self.info.is_strict and given.cls is None)
 
     def convert(self, c: Context, value: Value) -> Value:
-        own = ty.Int if self.info.stores_integer else ty.Bool
-        self.check_class(c, value, isinstance(value.type, own))
+        self.check_class(c, value)
         if isinstance(value.type, ty.Bool) and self.info.kind == "bool":
             return boolean(value.atom)
         if c.options.checked:
@@ -202,7 +212,7 @@ class Integer(Bits):
         self.store_bits(c, at, c.as_int(value).atom)
 
     def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
-        if not self.accepts(value.type):
+        if not self.accepts(value.type) or self.forbids(value.type):
             return None
         self.store(c, at, value)
         return Encoded(c.fits(value, self.interval))
@@ -228,7 +238,7 @@ class Real(Bits):
         return isinstance(given, ty.Float | ty.Single | ty.Whole)
 
     def convert(self, c: Context, value: Value) -> Value:
-        self.check_class(c, value, isinstance(value.type, ty.Float))
+        self.check_class(c, value)
         if self.size == 8 or value.type == ty.F32_FIELD:
             return self._loaded(c, self._stored(c, value).atom)
         real = c.as_float(value)
@@ -249,7 +259,7 @@ class Real(Bits):
     def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
         is_whole = isinstance(value.type, ty.Whole)
         is_exact = is_whole and c.as_int(value).bounds.lies_within(_EXACT_AS_FLOATS)
-        if not (is_exact or isinstance(value.type, ty.Float)):
+        if not (is_exact or isinstance(value.type, ty.Float)) or self.forbids(value.type):
             return None
         real = c.as_float(value)
         stored = self._stored(c, real)

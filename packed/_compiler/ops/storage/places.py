@@ -32,16 +32,16 @@ def info_of(cls: type) -> TypeInfo:
 
 
 class Slot(NamedTuple):
-    """A field of `owner`, or else an element of the container class `owner`."""
+    """A field of `owner`, or else an element of the sequence that errors call `owner`."""
 
     info: TypeInfo
-    owner: object = None
+    owner: TypeInfo | str | None = None
     field: Field | None = None
 
     @property
     def label(self) -> str:
         """What errors call it."""
-        owner = getattr(self.owner, "__name__", None) or getattr(self.owner, "name", "")
+        owner = self.owner.name if isinstance(self.owner, TypeInfo) else self.owner
         return f"{owner}.{self.field.name}" if self.field else str(owner)
 
 

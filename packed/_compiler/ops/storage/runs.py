@@ -154,11 +154,19 @@ def element_in(sequence: Value) -> TypeInfo:
     return need(element_of(sequence.type))
 
 
+def _label_of(sequence: ty.Type) -> str:
+    """What errors call a sequence or a table."""
+    if isinstance(sequence, Window | Element):
+        return _label_of(sequence.parts[0])
+    if isinstance(sequence, Member) and isinstance(record := sequence.parts[0], Stored):
+        return f"{record.info.name}.{sequence.field.name}"
+    return sequence.info.name if isinstance(sequence, Place) else str(sequence)
+
+
 def element_codec(sequence: ty.Type) -> Codec | None:
     """None unless it is a sequence whose elements compiled code can read."""
-    whole = sequence.parts[0] if isinstance(sequence, Window) else sequence
-    element = element_of(whole)
-    return None if element is None else codec_for(Slot(element, whole.cls))
+    element = element_of(sequence)
+    return None if element is None else codec_for(Slot(element, _label_of(sequence)))
 
 
 def is_sequence(given: ty.Type) -> bool:
@@ -191,12 +199,12 @@ def _out_of_range(label: str, index: int, length: int) -> NoReturn:
 class Run:
     """A sequence, resolved. Like a `Location`, it dies as soon as Python code may run."""
 
-    c: Context
-    sequence: Value
     length: ir.Atom
     epoch: ir.Atom
-    label: str  # what errors call it
-    slot: Slot
+
+    def __init__(self, c: Context, sequence: Value, element: TypeInfo) -> None:
+        self.c, self.sequence, self.label = c, sequence, _label_of(sequence.type)
+        self.slot = Slot(element, self.label)
 
     def position_of(self, index: Value) -> ir.Atom:
         """The position that an int or a bool stands for. One that is out of range raises."""
@@ -249,8 +257,8 @@ class RootRun(Run):
     struct, access = "pk_store", ir.SHAPE
 
     def __init__(self, c: Context, sequence: Value, writing: bool) -> None:
-        root, self.c, self.sequence = sequence.type_as(Root), c, sequence
-        self.label, self.slot = root.exact.__name__, Slot(root.element, root.exact)
+        root = sequence.type_as(Root)
+        super().__init__(c, sequence, root.element)
         self.is_split = root.exact._family.splits and root.element.is_splittable
         self.header = check_access(c, sequence, writing, self.label)
         self.length = c.load("i64", self.header, "pk_store.length", _LENGTH)
@@ -284,15 +292,11 @@ class FieldRun(Run):
     struct, access = "pk_list", ir.DATA
 
     def __init__(self, c: Context, sequence: Value, writing: bool = False) -> None:
-        place = sequence.type_as(Place)
-        assert place.info.element is not None
-        self.c, self.sequence, self.info = c, sequence, place.info
-        self.label, self.slot = place.info.name, Slot(place.info.element, place.info.cls)
-        if isinstance(place, Member) and isinstance(record := place.parts[0], Stored):
-            self.label = f"{record.info.name}.{place.field.name}"
+        self.info = sequence.type_as(Place).info
+        super().__init__(c, sequence, need(self.info.element))
         self.header = self.rows = places.locate(c, sequence, writing=writing).address()
-        self.length, self.epoch = ir.word(place.info.length), ir.word(0)
-        if place.info.kind == "list":
+        self.length, self.epoch = ir.word(self.info.length), ir.word(0)
+        if self.info.kind == "list":
             self.heap = c.load("ptr", self.header, "pk_list.heap", ir.DATA)
             inline = c.offset(self.header, "sizeof(pk_list)")
             self.rows = c.select(c.compare("eq", self.heap, 0), inline, self.heap)
@@ -310,10 +314,10 @@ class WindowRun(Run):
 
     def __init__(self, c: Context, sequence: Value, writing: bool) -> None:
         whole, start, step, count, epoch, *_ = sequence.parts
-        self.c, self.sequence, self.whole = c, sequence, open_run(c, whole, writing=writing)
+        self.whole = open_run(c, whole, writing=writing)
+        super().__init__(c, sequence, self.whole.slot.info)
         self.start, self.step = start.atom, ir.word(1) if step.type == ty.Int(1, 1) else step.atom
         self.length, self.epoch = count.atom, self.whole.epoch
-        self.label, self.slot = self.whole.label, self.whole.slot
         last = c.math("smax", self.start, self.in_whole(c.binary("sub", count.atom, 1)))
         is_empty = c.compare("eq", count.atom, 0)  # and then it never goes stale
         if isinstance(self.whole, RootRun):

@@ -52,7 +52,7 @@ int bind_arguments(PyObject *function, PyCodeObject *code, Arguments given, PyOb
 int get_keyword_default(PyObject *function, PyObject *name, PyObject **value);
 
 /* In the order of `Source` in packed/_compiler/runtime/watches.py. */
-typedef enum { GLOBAL, CLASS_ATTRIBUTE, CELL, CODE, DEFAULTS, SUBCLASSES, ANSWER } WatchSource;
+typedef enum { GLOBAL, CLASS_ATTRIBUTE, CELL, CODE, DEFAULTS, SUBCLASSES, MRO, ANSWER } WatchSource;
 
 typedef struct {
     WatchSource source;

@@ -11,6 +11,7 @@ static bool can_own(WatchSource source, PyObject *owner)
         return PyDict_Check(owner);
     case CLASS_ATTRIBUTE:
     case SUBCLASSES:
+    case MRO:
         return PyType_Check(owner);
     case CELL:
         return PyCell_Check(owner);
@@ -107,6 +108,9 @@ static inline int get_present(const Watch *watch, PyObject **value)
         *value = PyFunction_GET_DEFAULTS(owner);
         *value = Py_NewRef(*value ? *value : Py_None);
         return 0;
+    case MRO:
+        *value = get_mro((PyTypeObject *)owner);
+        return *value ? 0 : -1;
     case ANSWER:
         *value = PyObject_CallNoArgs(owner);
         return *value ? 0 : -1;
@@ -195,6 +199,8 @@ static inline bool surely_holds(Watch *watch)
                has_version(watch, ((PyTypeObject *)watch->owner)->tp_version_tag);
     case SUBCLASSES:
         return has_same_subclasses(watch);
+    case MRO:
+        return ((PyTypeObject *)watch->owner)->tp_mro == watch->expected;
     default:
         return false;
     }

@@ -74,6 +74,12 @@ class Assumptions:
         self.watch("class attribute", cls, name, found, must_last=_is_own_method(found))
         return found
 
+    def mro(self, cls: type) -> tuple[type, ...]:
+        """It is watched, since `__bases__` can be assigned."""
+        if is_mutable_class(cls):
+            self.watch("mro", cls, "", cls.__mro__)
+        return cls.__mro__
+
     def subclasses(self, cls: type) -> list[type]:
         """The class and all that derive from it, which are watched from now on."""
         found = [cls]

@@ -144,12 +144,16 @@ class Body:
 
         # The generator hands over each item, and notes where it is to go on from.
         resumptions: list[Block] = []
-        for each in blocks:
+        for each, original in zip(blocks, read(code).blocks, strict=True):
             if each.last.action is Action.YIELD:
                 hand_over = line.do(Action.MOVE, step.target, *each.last.operands)
                 note = line.do(Action.MOVE, state, Constant(len(resumptions)))
+                # One that stands for an iterator in C holds no item that it has done with.
+                is_of_c = generator.scope.is_library
+                spent = _spent_before(original.successors[0], read(code)) if is_of_c else []
+                drops = [line.do(Action.DELETE, name + suffix) for name in spent]
                 resumptions += each.successors
-                each.statements[-1:], each.successors = [hand_over, note, jump], [taken]
+                each.statements[-1:], each.successors = [hand_over, *drops, note, jump], [taken]
             elif each.last.action is Action.RETURN:
                 each.statements[-1], each.successors = jump, [exhausted]
         names = tuple(name + suffix for name in (*read(code).parameters, *code.co_freevars))
@@ -174,6 +178,12 @@ class Body:
         for source in self.blocks[: self.order[header]]:
             source.successors = [before if each is header else each for each in source.successors]
         self.analyse()
+
+
+def _spent_before(block: Block, generator: Graph) -> list[str]:
+    """The variables, other than parameters, that are not read from this block on."""
+    live = graph.live_variables(generator.blocks)[block]
+    return sorted(set(generator.code.co_varnames).difference(live, generator.parameters))
 
 
 def _assigned_in(block: Block) -> list[str]:

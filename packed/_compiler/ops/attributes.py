@@ -5,15 +5,20 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial
 from types import FunctionType, MethodDescriptorType, ModuleType, WrapperDescriptorType
-from typing import Self
 
 from packed import _core
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, constant, need, rule, ty
-from packed._compiler.infer.assumptions import Varying, is_descriptor, is_mutable_class
+from packed._compiler.infer.assumptions import (
+    Varying,
+    find_in_class,
+    is_descriptor,
+    is_mutable_class,
+)
 from packed._compiler.infer.calls import by_api
 from packed._compiler.infer.names import assumed, place_of, position_in, varying
 from packed._compiler.infer.stores import is_library_module
@@ -31,11 +36,13 @@ class Polymorphic(ty.Type):
     def cls(self) -> type | None:
         return self.classes[0] if len(self.classes) == 1 else None
 
-    def among(self, classes: tuple[type, ...]) -> Self:
-        raise NotImplementedError
-
     def __str__(self) -> str:
         return " | ".join(cls.__name__ for cls in self.classes)
+
+
+def among(value: Value, classes: list[type]) -> Value:
+    """A polymorphic value, once it is known to have one of these classes."""
+    return value.retyped(replace(value.type_as(Polymorphic), classes=tuple(classes)))
 
 
 def by_class(
@@ -49,8 +56,7 @@ def by_class(
         return build(value)
 
     def arm(classes: list[type]) -> tuple[ir.Atom, Callable[[], Value]]:
-        narrowed = value.retyped(value.type_as(Polymorphic).among(tuple(classes)))
-        return c.has_class(value.atom, *classes), lambda: build(narrowed)
+        return c.has_class(value.atom, *classes), lambda: build(among(value, classes))
 
     return c.cases(*map(arm, sorted(groups.values(), key=len)))
 
@@ -64,6 +70,11 @@ def is_built_in(c: Context, cls: type, *names: str) -> bool:
     """Whether the class has no Python code under these special names."""
     found = (c.class_attribute(cls, name) for name in names)
     return all(each is ABSENT or isinstance(each, WrapperDescriptorType) for each in found)
+
+
+def is_as_in(c: Context, cls: type, base: type, *names: str) -> bool:
+    """Whether the class has just what this built-in base has under these names."""
+    return all(c.class_attribute(cls, name) is find_in_class(base, name) for name in names)
 
 
 def lacks(c: Context, value: Value, name: str) -> bool:
@@ -126,6 +137,7 @@ def unless_hidden(c: Context, instance: Value, given: Value) -> Value | None:
 
 
 @rule(getattr, lambda owner: isinstance(owner, ty.Known) and owner.cls is ModuleType, str)
+@rule(intrinsics.import_from, ty.Known, str)
 def attribute_of_module(c: Context, module: Value, name: str) -> Value:
     namespace = vars(module.known)
 
@@ -146,17 +158,10 @@ def import_name(c: Context, name: str, namespace: Value, names: Value, level: Va
     return c.guess(found, ty.Known(module))
 
 
-@rule(intrinsics.import_from, ty.Known, str)
-def import_from(c: Context, module: Value, name: str) -> Value:
-    return attribute_of_module(c, module, name)
-
-
 @rule(getattr, type, str)
 def attribute_of_class(c: Context, cls: type, name: str) -> Value | None:
-    metaclass: type = type(cls)
-    need(is_built_in(c, metaclass, "__getattribute__"))
-    need(not any(name in vars(each) for each in metaclass.__mro__[:-1] if each is not type))
-    need(not hasattr(type(vars(type).get(name)), "__set__") and name != "__class__")
+    need(is_built_in(c, type(cls), "__getattribute__") and is_as_in(c, type(cls), type, name))
+    need(not hasattr(type(find_in_class(type, name)), "__set__"))
     return bind(c, cls, name, c.class_attribute(cls, name), None)
 
 
@@ -211,7 +216,7 @@ class Super(ty.Derived):
 
 @rule([intrinsics.super_of, super], type, ty.Type)
 def make_super(c: Context, after: type, instance: Value) -> Value:
-    need(all(after in each.__mro__ for each in need(instance.type.classes)))
+    need(all(after in c.assumptions.mro(each) for each in need(instance.type.classes)))
     return Super.of([instance], after)
 
 

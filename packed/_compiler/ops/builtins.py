@@ -30,7 +30,19 @@ rule(all, ty.Type)(partial(_looping, iterables.all_))
 rule(math.prod, ty.Type, keywords=True)(partial(_looping, iterables.product))
 rule(operator.contains, _Lazy, ty.Type)(lambda c, *given: c.apply(iterables.contains, *given))
 rule(iterables.error_from, ...)(lambda c, *given: c.delegate(iterables.error_from, *given))
-rule(iter, ty.Type)(lambda c, items: c.apply(intrinsics.iterate, items))
+
+
+@rule(iter, ty.Type)
+def iterator_of(c: Context, items: Value) -> Value:
+    """One of the program's own is left as its object, since a loop calls `__iter__` on that too."""
+
+    def is_own(given: ty.Type) -> bool:
+        return isinstance(given, ty.Iterator) and given.has_own_stop
+
+    found = c.apply(intrinsics.iterate, items)
+    if not any(map(is_own, found.type.members)):
+        return found
+    return c.split(found, lambda each: each.parts[0] if is_own(each.type) else each)
 
 
 @rule(sum, ty.Type, ty.Type, optional=1, keywords=True)

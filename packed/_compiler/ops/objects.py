@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 import operator
-from abc import ABCMeta
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from types import FunctionType, UnionType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, boolean, constant, rule, ty
-from packed._compiler.infer.assumptions import find_in_class
-from packed._compiler.ops.attributes import Polymorphic
+from packed._compiler.infer import Context, Value, boolean, constant, need, rule, ty
+from packed._compiler.infer.assumptions import Varying
+from packed._compiler.ops.attributes import among, is_as_in
 from packed._compiler.ops.numbers.integers import OPERATORS
 
 Verdict = Callable[[ty.Type], bool | None]
@@ -113,61 +112,59 @@ def equal_constants(function: Callable[..., bool], c: Context, a: Value, b: Valu
     return boolean(function is operator.ne) if ty.NONE in (a.type, b.type) else None
 
 
-def _classes_named(value: Value) -> list[type] | None:
+def _classes_named(c: Context, value: Value) -> list[type] | None:
     """The classes in the second argument of `isinstance`, if they are known and ordinary."""
     if isinstance(value.type, ty.Tuple):
-        found = [_classes_named(item) for item in value.parts]
+        found = [_classes_named(c, item) for item in value.parts]
         return None if None in found else [cls for each in found for cls in each or ()]
     named = value.known
     if isinstance(named, UnionType):
-        return _classes_named(constant(named.__args__))
-    is_plain = isinstance(named, type) and type(named).__instancecheck__ is type.__instancecheck__
-    return [named] if is_plain and isinstance(named, type) else None
+        return _classes_named(c, constant(named.__args__))
+    if isinstance(named, type) and is_as_in(c, type(named), type, "__instancecheck__"):
+        return [named]
+    return None
 
 
-def _can_be_in_union(given: ty.Type) -> bool:
-    """Whether it is None or a class, and `|` runs none of the program's code on it."""
-    named = given.value if isinstance(given, ty.Known) else given
-    is_plain_class = isinstance(named, type) and type(named).__or__ is type.__or__
-    return is_plain_class or isinstance(named, UnionType | ABCMeta | None)
+@rule(operator.or_, ty.Known, ty.Known)
+def union_of_classes(c: Context, *operands: Value) -> Value:
+    """Each is None, a union, or a class on which `|` runs none of the program's code."""
+    classes = need([each.known for each in operands if each.type != ty.NONE])
+    for each in classes:
+        need(isinstance(each, type | UnionType))
+        need(isinstance(each, UnionType) or is_as_in(c, type(each), type, "__or__", "__ror__"))
+    return constant(operator.or_(*(each.known for each in operands)))
 
 
-@rule(operator.or_, _can_be_in_union, _can_be_in_union)
-def union_of_classes(c: Context, left: Value, right: Value) -> Value | None:
-    first, second = left.known, right.known
-    return constant(operator.or_(first, second)) if first or second else None
+def _derives(c: Context, wanted: list[type] | None, cls: type) -> bool | None:
+    """None if only Python can tell, as of a proxy, which gives another class as its `__class__`."""
+    found = (c.class_attribute(cls, name) for name in ("__class__", "__getattribute__"))
+    may_pose = (isinstance(each, property | type | FunctionType | Varying) for each in found)
+    if wanted is None or any(may_pose):
+        return None
+    return any(base is each for base in c.assumptions.mro(cls) for each in wanted)
 
 
-def _may_pose(cls: type) -> bool:
-    """A proxy gives another class as its `__class__`, which `isinstance` believes."""
-    found = (find_in_class(cls, name) for name in ("__class__", "__getattribute__"))
-    return any(isinstance(each, property | type | FunctionType) for each in found)
-
-
-def _derives(wanted: list[type] | None, cls: type) -> bool:
-    return any(each in cls.__mro__ for each in wanted or ())
-
-
-def certainly_instance(wanted: list[type] | None, given: ty.Type) -> bool | None:
+def certainly_instance(c: Context, wanted: list[type] | None, given: ty.Type) -> bool | None:
     """What `isinstance` gives for every value of the type, or else None."""
-    answers = {None if _may_pose(cls) else _derives(wanted, cls) for cls in given.classes}
-    return answers.pop() if len(answers) == 1 and wanted is not None else None
+    answers = {_derives(c, wanted, cls) for cls in given.classes}
+    return answers.pop() if len(answers) == 1 else None
 
 
 @rule(isinstance, ty.Type, ty.Type)
 def is_instance(c: Context, value: Value, classes: Value) -> Value:
-    wanted = _classes_named(classes)
-    passes, verdict = partial(_derives, wanted), partial(certainly_instance, wanted)
+    wanted = _classes_named(c, classes)
+    verdict = partial(certainly_instance, c, wanted)
     if isinstance(value.type, ty.Union):
         return sorted_out(c, value, verdict, lambda member: c.apply(isinstance, member, classes))
     if (certain := verdict(value.type)) is not None:
         return boolean(certain)
-    if wanted is None or not isinstance(value.type, Polymorphic):
+    groups = defaultdict[bool | None, list[type]](list)
+    for cls in value.type.classes:
+        groups[_derives(c, wanted, cls)].append(cls)
+    if not groups or None in groups:
         return c.invoke_as(ty.BOOL, isinstance, value, classes)
-    inside = tuple(filter(passes, value.type.classes))
-    outside = tuple(cls for cls in value.type.classes if cls not in inside)
-    narrowed = (value.retyped(replace(value.type, classes=each)) for each in (inside, outside))
-    return boolean(c.has_class(value.atom, *inside)).showing(value, *narrowed)
+    narrowed = among(value, groups[True]), among(value, groups[False])
+    return boolean(c.has_class(value.atom, *groups[True])).showing(value, *narrowed)
 
 
 def _is_number_or_none(given: ty.Type) -> bool:

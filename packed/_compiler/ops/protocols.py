@@ -130,7 +130,7 @@ def contains(c: Context, container: Value, item: Value) -> Value:
 
 
 class _Returning:
-    """Lets `len` and `bool` pass judgement on what a special method has returned."""
+    """An object whose special methods all give what one of the program's has returned."""
 
     def __init__(self, result: int) -> None:
         self.result = result
@@ -138,32 +138,29 @@ class _Returning:
     def __len__(self) -> int:
         return self.result
 
-    __bool__ = __len__
+    __bool__ = __iter__ = __len__
 
 
-def _as_length(result: int) -> int:
-    return len(_Returning(result))
+def _judged(function: Callable[[_Returning], object], result: int) -> object:
+    """What `len`, `bool` or `iter` makes of the result of its special method."""
+    return function(_Returning(result))
 
 
 @rule(len, ty.Type, fallback=True)
 def length(c: Context, value: Value) -> Value:
     def judge(result: Value) -> Value:
         if isinstance(result.type, ty.Int) and result.atom.kind == "i64":
-            c.check(c.compare("sge", result.atom, 0), _as_length, result.atom)
+            c.check(c.compare("sge", result.atom, 0), _judged, len, result.atom)
             return result
-        return c.invoke_as(ty.I64, _as_length, result)
+        return c.invoke_as(ty.I64, _judged, len, result)
 
     return c.split(forwarded(len, c, value), judge)
-
-
-def _as_truth(result: int) -> bool:
-    return bool(_Returning(result))
 
 
 @rule(operator.truth, ty.Type, fallback=True)
 def truth(c: Context, value: Value) -> Value:
     def judge(said: Value) -> Value:
-        return said if isinstance(said.type, ty.Bool) else c.invoke_as(ty.BOOL, _as_truth, said)
+        return said if isinstance(said.type, ty.Bool) else c.invoke_as(ty.BOOL, _judged, bool, said)
 
     if defines(c, value, "__bool__"):
         return c.split(call_special(c, "__bool__", value), judge)
@@ -192,16 +189,15 @@ class Stepped(ty.Iterator):
 
 @rule(intrinsics.iterate, ty.Type, fallback=True)
 def iterate(c: Context, value: Value) -> Value:
+    def judge(member: Value) -> Value:
+        if isinstance(member.type, ty.Iterator | ty.Generator):
+            return member
+        return Value(ty.ANY, c.invoke(_judged, iter, member))
+
     result = forwarded(iter, c, value)
     if result.type.kinds == ("ref",) and defines(c, result, "__next__"):
         return Stepped.of([result])
-    return result if ty.is_lazy(result) else Value(ty.ANY, c.invoke(_as_iterator, result))
-
-
-def _as_iterator(result: object) -> object:
-    if not hasattr(type(result), "__next__"):
-        raise TypeError(f"iter() returned non-iterator of type '{type(result).__name__}'")
-    return result
+    return c.split(result, judge) if ty.is_lazy(result) else judge(result)
 
 
 @rule(intrinsics.special_method, ty.Type, str, fallback=True)

@@ -64,7 +64,7 @@ def is_sequence(c: Context, subject: Value) -> Value:
 
 @rule(intrinsics.match_class, lambda subject: subject.classes, type, ty.Int, ty.Tuple)
 def match_class(c: Context, subject: Value, cls: type, count: Value, given: Value) -> Value | None:
-    if type(cls) is type and certainly_instance([cls], subject.type) is False:
+    if type(cls) is type and certainly_instance(c, [cls], subject.type) is False:
         return Value(ty.NONE)
     positional, names = count.bounds.low, [name.known for name in given.parts]
     is_itself = cls in (int, float, bool, str) and positional == 1 and not names

@@ -8,7 +8,9 @@ from typing import Final, Literal, get_args
 
 ABSENT: Final = object()
 
-Source = Literal["global", "class attribute", "cell", "code", "defaults", "subclasses", "answer"]
+Source = Literal[
+    "global", "class attribute", "cell", "code", "defaults", "subclasses", "mro", "answer"
+]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -18,7 +20,7 @@ class Watch:
     By source, the owner is: a dict; a class, searched along its MRO with no descriptor called; a
     cell; a function, for its code; a function, for its tuple or None of defaults if `name` is
     empty, or else for that keyword default; a class, for the tuple of its direct subclasses; a
-    function of C, for what it gives when called with no arguments.
+    class, for its MRO; a function of C, for what it gives when called with no arguments.
 
     An equal int, float, str or bytes counts as the same, but 0.0 does not count as -0.0.
 

@@ -336,3 +336,30 @@ def test_products_and_pairs_of_ranges_are_nested_loops():
     for ends in (0, 0), (0, 1), (-2, 4), (3, 1):
         agree(compiled, *ends)
     assert "Python objects" not in str(packed.explain(digest, 0, 3))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "map(lambda it: it, made())",
+        "filter(None, made())",
+        "chain(made(), made())",
+        "islice(made(), 2)",
+        "takewhile(bool, made())",
+        "enumerate(made())",
+    ],
+)
+def test_an_iterator_does_not_hold_the_item_that_it_has_given(source):
+    class Item:
+        def __del__(self):
+            log.append("freed")
+
+    def made():
+        for _ in range(2):
+            yield Item()
+
+    log = []
+    names = {**vars(itertools), "__name__": __name__, "made": made, "log": log}
+    exec(f"def work():\n for it in {source}:\n  it = None\n  log.append('pass')", names)
+    packed.jit(names["work"])()
+    assert log[:4] == ["freed", "pass"] * 2

@@ -327,3 +327,77 @@ def test_a_subclass_of_classmethod_may_bind_in_its_own_way():
         sides = ClassProperty(lambda cls: 3)
 
     assert agree(lambda: (Shape.sides, Shape().sides)) == (3, 3)
+
+
+@pytest.mark.parametrize("other", [[1, 2], 5, None], ids=["list", "int", "None"])
+@pytest.mark.parametrize("is_iterator", [True, False])
+def test_iter_must_give_an_iterator_on_every_path(is_iterator, other):
+    class Either:
+        def __init__(self, is_iterator, other):
+            self.is_iterator, self.other = is_iterator, other
+
+        def __iter__(self):
+            return iter(range(3)) if self.is_iterator else self.other
+
+    def work(is_iterator, other):
+        return [-each for each in Either(is_iterator, other)]
+
+    assert agree(work, is_iterator, other) == ([0, -1, -2] if is_iterator else TypeError)
+
+
+@pytest.mark.parametrize("take", [sum, list, max, lambda items: [-each for each in items]])
+def test_a_loop_over_the_result_of_iter_calls_iter_again(take):
+    class Restarting:
+        def __init__(self):
+            self.left = 0
+
+        def __iter__(self):
+            self.left += 2
+            return self
+
+        def __next__(self):
+            if not self.left:
+                raise StopIteration
+            self.left -= 1
+            return self.left
+
+    assert agree(lambda: take(iter(Restarting()))) == take([3, 2, 1, 0])
+
+
+def test_isinstance_believes_a_proxy_among_the_subclasses_of_a_record():
+    class Link(PackedObject):
+        other: packed.Ref["Link"] | None = None
+
+    class Real(Link):
+        pass
+
+    class Posing(Link):
+        __class__ = property(lambda self: Real)
+
+    work = packed.jit(lambda link: isinstance(link.other, Real))
+    assert [work(Link(each())) for each in (Link, Real, Posing)] == [False, True, True]
+
+
+def test_isinstance_does_not_ask_whether_classes_are_equal():
+    class Lenient(type):
+        def __eq__(cls, other):
+            return isinstance(other, Lenient)
+
+        def __hash__(cls):
+            return 0
+
+    first, second = Lenient("First", (), {}), Lenient("Second", (), {})
+    assert agree(lambda: isinstance(first(), second)) is False
+
+
+def test_a_class_need_not_be_hashable():
+    class Comparing(type):
+        def __eq__(cls, other):
+            return cls is other
+
+    class Odd(metaclass=Comparing):
+        def one(self):
+            return 1
+
+    work = packed.jit(lambda it, many: it.one() + Odd().one() + sum(each.one() for each in many))
+    assert work(Odd(), [Odd(), Odd()]) == 4

@@ -221,3 +221,52 @@ def test_cached_code_follows_changes(run_script, tmp_path):
     written = run()
     assert len(written) == 2
     assert run() == written
+
+
+CLASSES = """
+from collections import namedtuple
+from dataclasses import dataclass
+
+log = []
+Pair = namedtuple("Pair", "x y")
+
+@dataclass(frozen=True)
+class Frozen:
+    x: int
+
+class Meta(type): pass
+class Root(metaclass=Meta): x = 1
+class Left(Root): name = lambda self: "left"
+class Right(Root): name = lambda self: "right"
+
+class Leaf(Left):
+    def name(self):
+        return super().name()
+"""
+
+
+@pytest.mark.parametrize(
+    ("expression", "change"),
+    [
+        ("Pair(5, 6).x", "Pair.x = property(lambda self: 7)"),
+        ("pair.x", "Pair.x = property(lambda self: 7)"),
+        ("Pair(5, 6).x, len(log)", "Pair.__init__ = lambda self, *given: log.append(1)"),
+        ("Pair(5, 6).x, len(log)", "Pair.__del__ = lambda self: log.append(1)"),
+        ("Frozen(5).x", "Frozen.x = property(lambda self: 7, lambda self, x: None)"),
+        ("Root.x", "Meta.x = property(lambda cls: 7)"),
+        ("isinstance(1, Root)", "Meta.__instancecheck__ = lambda cls, it: True"),
+        ("Root | None", "Meta.__or__ = lambda cls, other: 7"),
+        ("isinstance(Leaf(), Right)", "Leaf.__bases__ = (Right,)"),
+        ("isinstance(Leaf(), Right)", "Root.__getattribute__ = lambda self, name: Right"),
+        ("Leaf().name()", "Leaf.__bases__ = (Right,)"),
+    ],
+)
+def test_a_change_to_a_class_or_its_metaclass_is_followed(expression, change):
+    names = {"__name__": "__main__"}
+    exec(CLASSES, names)
+    work, pair = packed.jit(eval(f"lambda pair: ({expression})", names)), names["Pair"](1, 2)
+    before = work(pair)
+    exec(change, names)
+    after = work(pair)
+    names["log"].clear()
+    assert after == work.py_func(pair) != before

@@ -5,6 +5,7 @@ Named tuples and frozen dataclasses have no state, and so can live in registers.
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import enum
 import operator
@@ -18,16 +19,24 @@ from packed import _core
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Arguments, Context, Keywords, Value, constant, need, rule, ty
-from packed._compiler.infer.assumptions import find_in_class, is_descriptor
+from packed._compiler.infer.assumptions import Varying, find_in_class, is_descriptor
 from packed._compiler.infer.calls import call_class, is_library_class
 from packed._compiler.infer.names import as_callee, look_up, looked_up
 from packed._compiler.infer.statements import Statements
-from packed._compiler.ops.attributes import bind, check_initialised, from_class, is_built_in
+from packed._compiler.ops.attributes import (
+    bind,
+    check_initialised,
+    from_class,
+    is_as_in,
+    is_built_in,
+)
 from packed._compiler.ops.lists import can_overwrite, overwrite_float
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.runtime.watches import ABSENT
 from packed._platform import HAS_GIL
 
+_ITEM_GETTER = vars(collections)["_tuplegetter"]  # the class of a named tuple's fields
+_EQUALITY = "__eq__", "__hash__"
 _MOST_SAMPLED, _DEEPEST = 32, 3
 _MOST_VISITED = 64, 4, 1  # from an instance at each depth
 # What a look-up in an instance asks for. csrc/runtime/builtins/instances.c explains each.
@@ -62,6 +71,8 @@ def is_ordinary(cls: type) -> bool:
         return True
     if cls is object or _core.class_info(cls) or isinstance(cls, enum.EnumType):
         return False
+    if any(find_in_class(type(cls), name) is not vars(object)[name] for name in _EQUALITY):
+        return False  # types are told apart by their classes
     bases = cls.__mro__[:-1]
     return all(base.__module__ in ("abc", "typing") or not is_library_class(base) for base in bases)
 
@@ -187,7 +198,7 @@ def construct(c: Context, cls: type, arguments: Arguments, keywords: Keywords) -
     need(is_ordinary(cls) and c.keeps_its_instances(cls))
     need(is_built_in(c, type(cls), "__call__"))
     initialise = c.class_attribute(cls, "__init__")
-    need(c.class_attribute(cls, "__new__") is vars(object)["__new__"])
+    need(is_as_in(c, cls, object, "__new__"))
     if not isinstance(initialise, FunctionType):
         return c.guess(c.delegate(cls, *arguments, **keywords), Ordinary(cls))
     instance = Value(Ordinary(cls), c.routine("new_instance", cls))
@@ -226,10 +237,10 @@ def _tuple_fields(cls: type) -> tuple[str, ...] | None:
     """Of a class that `namedtuple` or `NamedTuple` has made."""
     made_by = getattr(getattr(vars(cls).get("__new__"), "__func__", None), "__module__", None) or ""
     is_made = cls.__base__ is tuple and made_by.startswith("namedtuple_")
-    if not is_made or "__init__" in vars(cls):
+    if not is_made or not vars(cls).keys().isdisjoint(["__init__", "__del__"]):
         return None
     names: tuple[str, ...] = vars(cls)["_fields"]
-    are_plain = all(type(vars(cls).get(name)).__name__ == "_tuplegetter" for name in names)
+    are_plain = all(type(vars(cls).get(name)) is _ITEM_GETTER for name in names)
     return names if are_plain and len(names) <= ty.LONGEST_TUPLE else None
 
 
@@ -255,10 +266,9 @@ def _frozen_fields(c: Context, cls: type) -> tuple[str, ...]:
     parameters = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
     need(code.co_qualname.startswith("__create_fn__.") and set(parameters) == set(fields))
     need(all(field.default_factory is dataclasses.MISSING for field in fields.values()))
-    kinds = {type(find_in_class(cls, name)) for name in fields} - {MemberDescriptorType}
-    need(not any(hasattr(kind, "__set__") for kind in kinds))
-    need(all(c.class_attribute(cls, name) is ABSENT for name in ("__post_init__", "__del__")))
-    need(c.class_attribute(cls, "__new__") is vars(object)["__new__"])
+    kinds = {type(c.class_attribute(cls, name)) for name in fields} - {MemberDescriptorType}
+    need(not any(kind is Varying or hasattr(kind, "__set__") for kind in kinds))
+    need(is_as_in(c, cls, object, "__new__", "__post_init__", "__del__"))
     need(not getattr(cls, "__abstractmethods__", None))
     return tuple(fields)
 
@@ -269,6 +279,7 @@ def gather_fields(c: Context, cls: type, arguments: Arguments, keywords: Keyword
     names = _tuple_fields(cls) if is_tuple else _frozen_fields(c, cls)
     if names is None or not is_built_in(c, type(cls), "__call__"):
         return None
+    need(not is_tuple or is_as_in(c, cls, tuple, "__init__", "__del__"))
     maker = c.class_attribute(cls, "__new__" if is_tuple else "__init__")
     maker = getattr(maker, "__func__", maker)
     assert isinstance(maker, FunctionType)
@@ -282,9 +293,11 @@ def gather_fields(c: Context, cls: type, arguments: Arguments, keywords: Keyword
 def attribute_of_fields(c: Context, value: Value, name: str) -> Value:
     fields = value.type_as(Fields)
     need(is_built_in(c, fields.exact, "__getattribute__"))
-    if name in fields.names:
-        return value.parts[fields.names.index(name)]
-    return from_class(c, value, name)
+    if name not in fields.names:
+        return from_class(c, value, name)
+    is_tuple = issubclass(fields.exact, tuple)
+    need(not is_tuple or type(c.class_attribute(fields.exact, name)) is _ITEM_GETTER)
+    return value.parts[fields.names.index(name)]
 
 
 @rule.for_each([str, repr, format], ty.Unboxed, ...)
@@ -307,8 +320,7 @@ _SPECIALS: dict[object, str] = {
 
 @rule.for_each(_SPECIALS, Fields, ...)
 def as_tuple(function: object, c: Context, value: Value, *others: Value) -> Value:
-    special = _SPECIALS[function]
-    need(c.class_attribute(value.type_as(Fields).exact, special) is vars(tuple)[special])
+    need(is_as_in(c, value.type_as(Fields).exact, tuple, _SPECIALS[function]))
     if function in COMPARISONS:
         need(others[0].type.family == value.type.family or isinstance(others[0].type, ty.Tuple))
         others = (ty.Tuple.of(others[0].parts),)

@@ -118,9 +118,6 @@ class Instance(Polymorphic):
     def body_offset(self) -> int:
         return int(_core.runtime["body_offset"](self.classes[0]))
 
-    def among(self, classes: tuple[type, ...]) -> Self:
-        return replace(self, classes=classes)
-
     def merged(self, other: Self) -> ty.Type:
         classes = tuple(dict.fromkeys((*self.classes, *other.classes)))
         may_be_view = self.may_be_view or other.may_be_view

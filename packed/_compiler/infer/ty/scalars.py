@@ -254,6 +254,11 @@ class Tuple(Composite):
         return f"tuple[{', '.join(map(str, self.parts))}]"
 
 
+def can_be_key(cls: object) -> bool:
+    """Whether the class is hashed and compared by its identity, as types and tables assume."""
+    return type(cls).__eq__ is object.__eq__ and type(cls).__hash__ is object.__hash__
+
+
 class _Registry(list[Callable[..., _T | None]]):
     """A decorator of functions that each answer for some objects, and give None for the others."""
 
@@ -261,8 +266,10 @@ class _Registry(list[Callable[..., _T | None]]):
         self.append(cast("Callable[..., _T | None]", answer))
         return answer
 
-    def ask(self, *question: object) -> _T | None:
-        return next(filter(None, (answer(*question) for answer in self)), None)
+    def ask(self, subject: object, *depth: int) -> _T | None:
+        if not can_be_key(subject if issubclass(type(subject), type) else type(subject)):
+            return None
+        return next(filter(None, (answer(subject, *depth) for answer in self)), None)
 
 
 # These give some immutable objects as literals.

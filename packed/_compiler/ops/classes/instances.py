@@ -19,7 +19,7 @@ from packed import _core
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Arguments, Context, Keywords, Value, constant, need, rule, ty
-from packed._compiler.infer.assumptions import Varying, find_in_class, is_descriptor
+from packed._compiler.infer.assumptions import Varying, is_descriptor
 from packed._compiler.infer.calls import call_class, is_library_class
 from packed._compiler.infer.names import as_callee, look_up, looked_up
 from packed._compiler.infer.statements import Statements
@@ -36,7 +36,6 @@ from packed._compiler.runtime.watches import ABSENT
 from packed._platform import HAS_GIL
 
 _ITEM_GETTER = vars(collections)["_tuplegetter"]  # the class of a named tuple's fields
-_EQUALITY = "__eq__", "__hash__"
 _MOST_SAMPLED, _DEEPEST = 32, 3
 _MOST_VISITED = 64, 4, 1  # from an instance at each depth
 # What a look-up in an instance asks for. csrc/runtime/builtins/instances.c explains each.
@@ -71,8 +70,8 @@ def is_ordinary(cls: type) -> bool:
         return True
     if cls is object or _core.class_info(cls) or isinstance(cls, enum.EnumType):
         return False
-    if any(find_in_class(type(cls), name) is not vars(object)[name] for name in _EQUALITY):
-        return False  # types are told apart by their classes
+    if not ty.can_be_key(cls):
+        return False
     bases = cls.__mro__[:-1]
     return all(base.__module__ in ("abc", "typing") or not is_library_class(base) for base in bases)
 

@@ -34,6 +34,7 @@ class Rule(NamedTuple):
     patterns: tuple[Pattern, ...]
     counts: range  # of arguments
     form: Form
+    is_told: bool  # whether the form is first given the function
     takes_keywords: bool
     turn: int
 
@@ -53,7 +54,7 @@ class Rule(NamedTuple):
                 return False
         if not (keywords and self.takes_keywords):
             return not keywords
-        form, count = self.form, 1 + len(arguments)
+        form, count = self.form, self.is_told + 1 + len(arguments)
         if isinstance(form, partial):
             count, form = count + len(form.args), form.func
         try:
@@ -63,12 +64,12 @@ class Rule(NamedTuple):
         return True
 
     def attempt(self, c: object, /, *arguments: object, **keywords: Value) -> Value | None:
-        given = list(arguments)
-        for at, (argument, pattern) in enumerate(zip(arguments, self.patterns, strict=False)):
-            if (pattern is str or pattern is type) and isinstance(argument, Value):
+        given = [self.function, c, *arguments]
+        for at, pattern in enumerate(self.patterns[: len(arguments)], 2):
+            if (pattern is str or pattern is type) and isinstance(argument := given[at], Value):
                 given[at] = argument.known
         try:
-            return self.form(c, *given, **keywords)
+            return self.form(*given[not self.is_told :], **keywords)
         except Declined:
             return None
 
@@ -127,8 +128,7 @@ class _Adder:
         def add(form: _F) -> _F:
             for each in filter(is_genuine, function if isinstance(function, list) else [function]):
                 for order in [fixed[::-1], fixed] if either_order else [fixed]:
-                    told = partial(form, each) if is_told else form
-                    made = Rule(each, order, counts, told, keywords, turn)
+                    made = Rule(each, order, counts, form, is_told, keywords, turn)
                     insort(_rules.setdefault(id(each), []), made, key=attrgetter("turn"))
             return form
 

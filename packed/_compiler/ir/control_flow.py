@@ -110,18 +110,18 @@ class Dominators:
 
     def dominates(self, first: Block, second: Block) -> bool:
         """Whether every path to `second` enters `first`. A block dominates itself."""
-        node = self._starts[first]
-        return 0 <= self._numbers[self._starts[second]] - self._numbers[node] < self._sizes[node]
+        return self._covers(self._starts[first], second)
 
     def completes_before(self, first: Block, second: Block) -> bool:
         """Whether every path to `second` runs the whole of `first`."""
-        node = self._starts[first] + 1
-        return 0 <= self._numbers[self._starts[second]] - self._numbers[node] < self._sizes[node]
+        return self._covers(self._starts[first] + 1, second)
 
-    def latches(self, header: Block) -> list[Block]:
-        """The blocks that lead back to it and make it a loop's header, in order."""
-        found = (each for each in self.ways_back.get(header, ()) if self.dominates(header, each))
-        return sorted(found, key=self._starts.__getitem__)
+    def is_reducible(self) -> bool:
+        """Whether each cycle has one entry."""
+        return all(self.dominates(to, it) for to, ways in self.ways_back.items() for it in ways)
+
+    def _covers(self, node: int, block: Block) -> bool:
+        return 0 <= self._numbers[self._starts[block]] - self._numbers[node] < self._sizes[node]
 
 
 def _immediate_dominators(count: int, sources: dict[int, list[int]], has_cycle: bool) -> list[int]:
@@ -193,8 +193,9 @@ class Counter(NamedTuple):
 class Flow:
     """The analyses of one function's control flow, each made when it is first wanted."""
 
-    def __init__(self, function: Function) -> None:
-        self.blocks = function.blocks()
+    def __init__(self, function: Function, blocks: list[Block] | None = None) -> None:
+        """A pass that knows the blocks, in an order like that of `blocks()`, can save the walk."""
+        self.blocks = blocks or function.blocks()
 
     @cached_property
     def predecessors(self) -> dict[Block, list[Block]]:
@@ -277,15 +278,24 @@ class Flow:
         found: dict[Block, Loop] = {}
         for header, sources in reversed(self.predecessors.items()):
             # Predecessors come in the order of the blocks, so any latch is at the end.
-            is_reentered = sources and positions[sources[-1]] >= positions[header]
-            if is_reentered and (latches := self.dominators.latches(header)):
-                members = self._leading_to(latches, header)
-                blocks = dict.fromkeys(sorted(members, key=positions.__getitem__))
-                found[header] = Loop(header, blocks, latches, found.keys().isdisjoint(members))
+            if not sources or positions[sources[-1]] < (start := positions[header]):
+                continue
+            latches = [each for each in dict.fromkeys(sources) if positions[each] >= start]
+            members = self._leading_to(latches, start, positions)
+            if members[0] is not header:  # there is another way in, so not all are latches
+                latches = [each for each in latches if self.dominators.dominates(header, each)]
+                members = self._leading_to(latches, start, positions)
+            if latches:
+                is_innermost = found.keys().isdisjoint(members)
+                found[header] = Loop(header, dict.fromkeys(members), latches, is_innermost)
         return found
 
-    def _leading_to(self, latches: list[Block], header: Block) -> list[Block]:
-        return reachable(latches, lambda block: () if block is header else self.predecessors[block])
+    def _leading_to(
+        self, ends: list[Block], start: int, positions: dict[Block, int]
+    ) -> list[Block]:
+        """In order, the blocks met on the way back from these, as far as a position."""
+        found = reachable(ends, lambda it: self.predecessors[it] if positions[it] > start else ())
+        return sorted(found, key=positions.__getitem__)
 
     def block_of(self, operation: Operation) -> Block:
         return next(block for block in self.blocks if operation in block.operations)

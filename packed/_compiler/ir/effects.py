@@ -20,6 +20,8 @@ class Region(Enum):
     OBJECT = auto()  # the insides of Python's own mutable objects, such as a list's items
     COUNT = auto()  # an object's reference count, which is loaded afresh each time
 
+    __hash__ = object.__hash__  # that of `Enum` is in Python, and slow
+
 
 class Effect(Flag):
     """csrc/runtime/runtime.h has the same bits."""
@@ -32,6 +34,8 @@ class Effect(Flag):
     NEEDS_GIL = auto()
     FAILS = auto()
     ANY = READS | WRITES | RESHAPES | RUNS_PYTHON | NEEDS_GIL | FAILS
+
+    __hash__ = object.__hash__
 
 
 class Trait(Flag):

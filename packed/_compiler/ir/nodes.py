@@ -14,7 +14,7 @@ from typing import cast
 from packed import _core
 from packed._compiler.ir.effects import DATA, Access, Effect, Routine, written_with
 from packed._compiler.ir.kinds import Kind, signed, size_of
-from packed._compiler.ir.opcodes import OPCODES, VALUES
+from packed._compiler.ir.opcodes import MAY_RUN_PYTHON, OPCODES
 
 # These two are in C, so that the collector need not walk them. Like the others, each has a `kind`.
 Variable = _core.IRVariable
@@ -95,7 +95,7 @@ class Operation:
 
     @property
     def runs_python(self) -> bool:
-        return self.opcode not in VALUES and Effect.RUNS_PYTHON in self.effects
+        return self.opcode in MAY_RUN_PYTHON and Effect.RUNS_PYTHON in self.effects
 
     @property
     def name(self) -> str:

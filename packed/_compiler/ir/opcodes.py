@@ -131,6 +131,7 @@ EXACT_MATHS = frozenset(
 APPROXIMATE_MATHS = frozenset({"exp", "exp2", "log", "log2", "log10", "sin", "cos", "pow"})
 # Those whose one result depends on nothing but their operands.
 VALUES = {name for name, row in OPCODES.items() if not row.effects} - TERMINATORS - {"slot", "keep"}
+MAY_RUN_PYTHON = {name for name, row in OPCODES.items() if Effect.RUNS_PYTHON in row.effects}
 
 
 def is_intrinsic(name: str, flags: frozenset[str] | None) -> bool:

@@ -39,6 +39,7 @@ class Numbering:
         self.given = set[ir.Atom](function.entry.parameters)
         # Nothing is entered until counts are written out, since a release may be hidden anywhere.
         self.memory: Entries = {}
+        self.has_doubts = False
 
     def recall(self, key: Hashable) -> ir.Atom | None:
         found = self.known.get(key)
@@ -104,14 +105,15 @@ class Numbering:
             if not has_count and (home is None or self.dominators.completes_before(home, join)):
                 self.assume(parameter, argument)
 
-    def visit(self, block: ir.Block) -> None:
+    def visit(self, block: ir.Block) -> bool:
+        """Tells whether the block may still be reached."""
         if (first := block.operations[0]).opcode == "unwind" and not block.parameters:
             first.operands = ir.renamed(first.operands, self.names)
-            return
+            return block in self.arrivals
         # Where a cycle has two entries, the only way left to a block may be from a later one.
         ahead = self.dominators.ways_back.get(block, _NO_BLOCKS)
         if block not in self.arrivals and all(self.dominators.dominates(block, b) for b in ahead):
-            return
+            return False
         self.enter(block, ahead)
         settled = self.settled
         for parameter in block.parameters:
@@ -134,7 +136,7 @@ class Numbering:
                 if ir.integer_in(operation.operands[0]) == 0:
                     block.operations.append(ir.statement("unreachable"))
                     block.edges = []
-                    return
+                    return True
                 self.learn(operation.operands[0], True)
         last = block.operations[-1]
         if last.opcode == "branch" and isinstance(last.operands[0], ir.Literal):
@@ -142,6 +144,7 @@ class Numbering:
         for edge in block.edges:
             edge.arguments = edge.arguments and tuple(map(self.resolve, edge.arguments))
             self.arrivals.setdefault(edge.block, []).append((block, edge, self.memory))
+        return True
 
     def enter(self, block: ir.Block, ahead: Set[ir.Block]) -> None:
         """Keeps what holds on every way into the block, some of which are from `ahead`."""
@@ -189,6 +192,7 @@ class Numbering:
         elif opcode in ("check", "doubt"):
             if ir.integer_in(operands[0]):
                 return True
+            self.has_doubts |= opcode == "doubt"
             key = (operands, operation.detail)
             return bool(operation.detail and self.find_or_add(key, ir.SHAPE, ir.TRUE))
         else:

@@ -7,7 +7,7 @@ So the slow arms cost no time to compile, and hide nothing from the passes that 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from packed._compiler import ir
@@ -32,7 +32,11 @@ class General:
 
 
 def drop_doubts(function: ir.Function) -> None:
-    for block in function.blocks():
+    _drop_doubts_in(function.blocks())
+
+
+def _drop_doubts_in(blocks: Iterable[ir.Block]) -> None:
+    for block in blocks:
         block.operations = [each for each in block.operations if each.opcode != "doubt"]
 
 
@@ -61,8 +65,8 @@ def add_side_exits(function: ir.Function, is_hot: bool) -> bool:
             leave = ir.statement("leave", holder, *operands, detail="", on_error=doubt.on_error)
             fast.operations[-2:] = [ir.statement("branch", *doubt.operands, detail=True)]
             fast.edges.append(ir.Edge(ir.Block([], [leave])))
-        drop_doubts(general.function)
-    drop_doubts(function)
+        _drop_doubts_in(copies.values())
+    _drop_doubts_in(flow.blocks)
     return True
 
 
@@ -108,11 +112,12 @@ def detach(entry: ir.Function) -> tuple[list[General], dict[ir.Function, ir.Func
     generals, stubs = dict[General, None](), dict[ir.Function, ir.Function]()
 
     def detached(function: ir.Function) -> list[ir.Function]:
-        following = function.callees()
+        operations = ir.operations_in(blocks := function.blocks())
+        following = [each.callee for each in operations if each.is_call]
         if function.uncounted is None:
-            _weaken(function.blocks(), stubs)
+            _weaken(blocks, stubs)
         else:
-            found = _generals_in(function)
+            found = _generals_in(operations)
             generals.update(dict.fromkeys(found))
             following += [each.function for each in found]
         return following
@@ -121,8 +126,8 @@ def detach(entry: ir.Function) -> tuple[list[General], dict[ir.Function, ir.Func
     return list(generals), stubs
 
 
-def _generals_in(function: ir.Function) -> list[General]:
-    holders = (each.operands[0] for each in function.operations() if each.opcode == "leave")
+def _generals_in(operations: list[ir.Operation]) -> list[General]:
+    holders = (each.operands[0] for each in operations if each.opcode == "leave")
     found = (each.value for each in holders if isinstance(each, ir.ObjectAddress))
     return [each for each in found if isinstance(each, General)]
 

@@ -15,20 +15,24 @@ _LONGEST_TEST = 8  # operations in a block that jump threading bypasses
 
 
 def simplify(function: ir.Function) -> None:
-    _take_away(function)
-    if function.uncounted is None and _thread_jumps(function):
+    """Jumps are threaded once the doubts have gone, since most joins go with them."""
+    flow, has_doubts = _take_away(function)
+    if function.uncounted is None and not has_doubts and _thread_jumps(function, flow):
         _take_away(function)
 
 
-def _take_away(function: ir.Function) -> None:
+def _take_away(function: ir.Function) -> tuple[ir.Flow, bool]:
+    """Gives the flow that is left, and whether it has doubts."""
     flow = ir.Flow(function)
     _remove_redundant_parameters(flow)
     numbering = Numbering(function, flow)
-    for block in flow.blocks:
-        numbering.visit(block)
-    flow = ir.Flow(function)
+    reached = list(filter(numbering.visit, flow.blocks))
+    # A cycle with two entries is taken to be reached, though it may have lost both.
+    is_sure = flow.dominators.is_reducible()
+    flow = ir.Flow(function, reached if is_sure else None)
     remove_dead_code(function, flow)
-    _merge_blocks(function, flow.blocks)
+    _bypass_blocks(function, flow.blocks)
+    return ir.Flow(function, _join_blocks(function.blocks())), numbering.has_doubts
 
 
 def _remove_redundant_parameters(flow: ir.Flow) -> None:
@@ -137,8 +141,8 @@ def _fold_into_unwind(block: ir.Block) -> None:
         block.edges = []
 
 
-def _merge_blocks(function: ir.Function, blocks: list[ir.Block]) -> None:
-    """Bypasses blocks that only jump, makes one of like handlers, and joins blocks in a row."""
+def _bypass_blocks(function: ir.Function, blocks: list[ir.Block]) -> None:
+    """Bypasses blocks that only jump, and makes one of like handlers."""
     twins: dict[ir.Block, ir.Block] = {}
     by_content: dict[Hashable, ir.Block] = {}
     passages = _passages(blocks) if function.uncounted is None else set()
@@ -161,7 +165,10 @@ def _merge_blocks(function: ir.Function, blocks: list[ir.Block]) -> None:
         _fold_into_unwind(block)
         if content := _content_of(block):
             twins[block] = by_content.setdefault(content, block)
-    blocks = function.blocks()
+
+
+def _join_blocks(blocks: list[ir.Block]) -> list[ir.Block]:
+    """Joins those that always run one after the other, and gives those that are left."""
     ways_in = Counter([edge.block for block in blocks for edge in block.edges])
     handlers = {each.on_error for block in blocks for each in block.operations}
     for block in blocks:
@@ -169,29 +176,25 @@ def _merge_blocks(function: ir.Function, blocks: list[ir.Block]) -> None:
             target = block.edges[0].block
             if ways_in[target] > 1 or target.parameters or target in handlers:
                 break
-            block.operations[-1:] = target.operations
+            block.operations[-1:] = target.take_operations()
             block.edges, target.edges = target.edges, []
+    return [block for block in blocks if block.operations]
 
 
-def _thread_jumps(function: ir.Function) -> bool:
+def _thread_jumps(function: ir.Function, flow: ir.Flow) -> bool:
     """Jump threading: an edge whose constants decide the next branch goes straight to its target.
 
     This undoes the join, and the test of a tag, between code that makes a union and code that uses
     it. Tells whether it changed anything. Counts must not have been written out.
     """
-    flow = ir.Flow(function)
     if _keep_in_arms(flow):
         flow = ir.Flow(function)
     if not any(e.arguments and _decide(e) for block in flow.blocks for e in block.edges):
         return False
-    dominators, has_changed = flow.dominators, False  # before edges change
+    dominators, headers, has_changed = flow.dominators, flow.loops, False  # before edges change
     for block in (each for each in flow.blocks if each.parameters and len(each.edges) == 2):
         decided = [edge for edge in flow.incoming[block] if _decide(edge)]
-        if (
-            decided
-            and not dominators.latches(block)
-            and _pass_on_variables(block, flow, dominators)
-        ):
+        if decided and block not in headers and _pass_on_variables(block, flow, dominators):
             has_changed = True
             for edge in decided:
                 decision = _decide(edge)

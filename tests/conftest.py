@@ -1,10 +1,13 @@
 """Command-line options and fixtures for the whole suite."""
 
+import collections
+import faulthandler
 import gc
 import os
 import subprocess
 import sys
 import textwrap
+import time
 from importlib.util import find_spec
 
 import pytest
@@ -14,6 +17,7 @@ import sampling
 
 THOROUGH_FACTOR = 25
 QUICK_EXAMPLES = 60
+HANG_SECONDS = 1800
 LAST_OF_GROUPS = {"unroll_short_loops", "stack_records", "count_references", "take_gil"}
 # The threads of NumPy's BLAS spin as they start, in each of the many processes that tests run.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -29,6 +33,29 @@ settings.register_profile(
     "thorough", settings.get_profile("quick"), max_examples=QUICK_EXAMPLES * THOROUGH_FACTOR
 )
 settings.register_profile("brief", settings.get_profile("quick"), max_examples=QUICK_EXAMPLES // 5)
+
+
+class Watchdog:
+    """Prints every thread's stack and ends the process if a test hangs.
+
+    pytest's own starts a thread for each test and waits for it to end, which on a busy machine
+    takes longer than most tests do. This one is wound up only now and then.
+    """
+
+    def __init__(self):
+        self.stderr, self.due = os.dup(2), 0.0  # a copy, which is not captured
+
+    def pytest_runtest_logstart(self):
+        if time.monotonic() >= self.due:
+            self.due = time.monotonic() + 60
+            faulthandler.dump_traceback_later(HANG_SECONDS + 60, file=self.stderr, exit=True)
+
+    def pytest_exception_interact(self):
+        self.due = 0.0  # pytest has stopped it, for the sake of a debugger
+
+    def pytest_unconfigure(self):
+        faulthandler.cancel_dump_traceback_later()
+        os.close(self.stderr)
 
 
 def pytest_addoption(parser):
@@ -50,6 +77,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.pluginmanager.register(Watchdog())
     chosen = (name for name in ("thorough", "brief") if config.getoption(name))
     settings.load_profile(next(chosen, "quick"))
     if hasattr(config, "workerinput"):
@@ -106,6 +134,24 @@ def pytest_collection_modifyitems(config, items):
         items.sort(key=lambda item: item.path.parts)  # workers must agree on the order
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+
+
+def pytest_collection_finish():
+    for name in list(sys.modules):
+        if name.startswith("tests.") and ".test_" in name:
+            del sys.modules[name]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def only_module_of_tests(request):
+    """Of the modules of tests, `sys.modules` has only the one that is running.
+
+    Each compilation searches the program's modules for stores. The others would make that slow, and
+    what it finds would depend on which files were collected.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, request.module.__name__, request.module)
+        yield
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -191,10 +237,23 @@ def run_forked(tmp_path):
     """As `run_script`, but far cheaper. `fork_server` says which programs it does not suit."""
     from tests.fork_server import run_python
 
-    def run(source, *arguments, **environment):
+    def run(source, *arguments, server=0, **environment):
         script = tmp_path / "program.py"
         script.write_text(textwrap.dedent(source))
-        with_numpy = "import numpy" in source
-        return run_python(script, *arguments, environment=environment, with_numpy=with_numpy)
+        imports = [name for name in ("numpy", "distributed") if f"import {name}" in source]
+        options = {"environment": environment, "imports": imports, "server": server}
+        return run_python(script, *arguments, **options)
+
+    return run
+
+
+@pytest.fixture
+def run_apart(run_forked):
+    """As `run_forked`, but each run with the same arguments has other addresses and hash seeds."""
+    runs = collections.Counter()
+
+    def run(source, *arguments, **environment):
+        runs[arguments] += 1
+        return run_forked(source, *arguments, server=runs[arguments] - 1, **environment)
 
     return run

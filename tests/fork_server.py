@@ -1,7 +1,8 @@
 """Runs programs in processes of their own, without importing the package afresh for each.
 
 A server imports it and starts the compiler once, and forks for each program. Its forks have the
-same addresses and hash seeds, so tests of caches, and of what gets imported, must not use them.
+same addresses and hash seeds, so a test of a cache takes another server for each run. Tests of what
+gets imported, or of the compiler's first steps, must not use them at all.
 """
 
 import atexit
@@ -23,10 +24,12 @@ _MOST_BYTES = 1 << 20
 _READ_ONCE = ("PYTHON", "PACKED_THREADS")  # so each setting of these has a server of its own
 
 
-def run_python(*arguments, folder=".", environment=None, text=True, with_numpy=False):
+def run_python(*arguments, folder=".", environment=None, text=True, imports=(), server=0):
     """As `subprocess.run` of a script or `-m module`, capturing the output. Only Linux forks.
 
-    The package acts otherwise once NumPy is imported, so that is done only `with_numpy`.
+    `imports` are slow modules for the server to import first. Name only those that the program
+    imports anyway, since the package acts otherwise once NumPy is there. `server` tells apart
+    servers that are otherwise alike.
     """
     arguments, environment = list(map(str, arguments)), os.environ | (environment or {})
     environment["PYTHONIOENCODING"] = "utf-8"
@@ -35,20 +38,20 @@ def run_python(*arguments, folder=".", environment=None, text=True, with_numpy=F
         options = {"cwd": folder, "env": environment, "encoding": "utf-8" if text else None}
         return subprocess.run(command, capture_output=True, timeout=TIMEOUT, **options)
     settings = frozenset(each for each in environment.items() if each[0].startswith(_READ_ONCE))
-    server = _server(settings, with_numpy)
+    connection = _server(settings, tuple(imports), server)
     readers, writers = zip(os.pipe(), os.pipe(), strict=True)
     request = pickle.dumps((arguments, os.path.abspath(folder), environment))
-    socket.send_fds(server, [request], writers)
+    socket.send_fds(connection, [request], writers)
     for writer in writers:
         os.close(writer)
-    child = int(server.recv(_MOST_BYTES))
+    child = int(connection.recv(_MOST_BYTES))
     try:
         outputs = _read_to_the_end(readers)
     except BaseException:
         os.kill(child, signal.SIGKILL)
         raise
     finally:
-        status = int(server.recv(_MOST_BYTES))
+        status = int(connection.recv(_MOST_BYTES))
         for reader in readers:
             os.close(reader)
     outputs = map(bytes.decode, outputs) if text else outputs
@@ -69,11 +72,11 @@ def _read_to_the_end(readers):
 
 
 @functools.cache
-def _server(settings, with_numpy):
+def _server(settings, imports, number):
     """A socket to a server that was started with these environment variables."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
-        command = [sys.executable, __file__, *["numpy"] * with_numpy]
+        command = [sys.executable, __file__, *imports]
         process = subprocess.Popen(command, stdin=theirs, env=os.environ | dict(settings))
     atexit.register(process.wait)
     atexit.register(ours.close)  # which comes first, and ends it

@@ -1,8 +1,8 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+
+from tests.fork_server import run_python
 
 pytest.importorskip("llvmlite")
 
@@ -17,8 +17,8 @@ def distributed():
 
 
 def run_example(*arguments):
-    command = [sys.executable, EXAMPLE, "--readings=20000", "--partitions=3", *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    options = "--readings=20000", "--partitions=3"
+    result = run_python(EXAMPLE, *options, *arguments, imports=["distributed"])
     assert result.returncode == 0, result.stderr
     return result.stdout.splitlines()
 

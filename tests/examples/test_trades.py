@@ -1,10 +1,9 @@
-import subprocess
-import sys
 from collections import defaultdict
 
 import pytest
 
 from tests.examples.example_programs import load_example, output_of, refusal_of
+from tests.fork_server import run_python
 
 trades = load_example("trades")
 pytestmark = pytest.mark.compiled
@@ -49,8 +48,7 @@ def test_dask_gives_the_answer_of_one_process(tmp_path):
     output_of(trades, folder, "--make", 2, "--count", 5000)
     # So that one minute's trades reach both workers.
     (folder / "day-0-again.parquet").write_bytes((folder / "day-0.parquet").read_bytes())
-    command = [sys.executable, trades.__file__, folder, "--dask=2", "--top=500"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    result = run_python(trades.__file__, folder, "--dask=2", "--top=500", imports=["distributed"])
     assert result.returncode == 0, result.stderr
     assert result.stdout.splitlines() == output_of(trades, folder, "--top=500")
     assert len(result.stdout.splitlines()) == 501

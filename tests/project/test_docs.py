@@ -6,13 +6,12 @@ worker processes and compiled functions behave as they do for a reader who paste
 
 import importlib.util
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from platforms import EXECUTORS_HANG, IS_WINDOWS
+from tests.fork_server import run_python
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
@@ -48,8 +47,7 @@ def script_of(text):
 def run_page(text, directory):
     (directory / "page_doctests.py").write_text(DOCTEST_RUNNER)
     (directory / "page.py").write_text(script_of(text), "utf-8")
-    command = [sys.executable, "page.py"]
-    return subprocess.run(command, cwd=directory, capture_output=True, text=True, timeout=600)
+    return run_python("page.py", folder=directory)
 
 
 def missing_package(errors):

@@ -26,6 +26,10 @@ def test_a_fork_ends_as_a_fresh_interpreter_does(program, run_forked, run_script
     assert (forked.stdout, forked.stderr) == (fresh.stdout, fresh.stderr)
 
 
+def test_runs_that_are_apart_differ_in_their_hash_seeds(run_apart):
+    assert len({run_apart("print(hash('a'))", PYTHONHASHSEED="random").stdout for _ in "ab"}) == 2
+
+
 def test_a_variable_that_python_reads_as_it_starts_takes_effect(run_forked):
     program = "import sys; print(sys.get_int_max_str_digits())"
     assert run_forked(program, PYTHONINTMAXSTRDIGITS="1000").stdout == "1000\n"

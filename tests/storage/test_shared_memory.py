@@ -350,7 +350,7 @@ def lines_of(result):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_processes_lose_no_update_and_leave_nothing_behind(run_script, kind, method):
+def test_processes_lose_no_update_and_leave_nothing_behind(run_forked, kind, method):
     program = """
 def work(tallies):
     start_together(tallies, 3)
@@ -366,13 +366,13 @@ if __name__ == "__main__":
     last = Tallies.attach(tallies.name)[2]
     print(tallies.name, last.added, last.guarded, sep="\\n")
 """
-    name, *totals = lines_of(run_script(PROGRAM + program, KIND=kind.__name__, METHOD=method))
+    name, *totals = lines_of(run_forked(PROGRAM + program, KIND=kind.__name__, METHOD=method))
     assert totals == ["60000", "60000"]
     assert not exists(name)
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_child_removes_what_it_created(run_script, method, free_name):
+def test_a_child_removes_what_it_created(run_forked, method, free_name):
     program = """
 def create():
     Tallies.shared(1, name=sys.argv[1])
@@ -382,12 +382,12 @@ if __name__ == "__main__":
     Tallies.shared(1, name=sys.argv[1])
     print("the name is free")
 """
-    assert lines_of(run_script(PROGRAM + program, free_name, METHOD=method)) == ["the name is free"]
+    assert lines_of(run_forked(PROGRAM + program, free_name, METHOD=method)) == ["the name is free"]
 
 
 @pytest.mark.parametrize("ending", ["tallies.close()", "pass"])
 @posix_only
-def test_a_fork_of_the_creator_leaves_the_name(run_script, ending):
+def test_a_fork_of_the_creator_leaves_the_name(run_forked, ending):
     program = f"""
 tallies = Tallies.shared(1)
 if os.fork() == 0:
@@ -400,17 +400,17 @@ if os.fork() == 0:
 os.wait()
 print(Tallies.attach(tallies.name)[0].added)
 """
-    assert lines_of(run_script(PROGRAM + program)) == ["4"]
+    assert lines_of(run_forked(PROGRAM + program)) == ["4"]
 
 
-def test_an_unrelated_process_leaves_the_name(run_script):
+def test_an_unrelated_process_leaves_the_name(run_forked):
     with Array[i32].shared([1]) as numbers:
         program = "import packed, sys; packed.Array[packed.i32].attach(sys.argv[1])[0] = 2"
-        assert lines_of(run_script(program, numbers.name)) == []
+        assert lines_of(run_forked(program, numbers.name)) == []
         assert Array[i32].attach(numbers.name)[0] == 2
 
 
-def test_the_name_outlasts_children_that_are_still_starting(run_script):
+def test_the_name_outlasts_children_that_are_still_starting(run_forked):
     program = """
 def show(tallies):
     print(len(tallies))
@@ -418,18 +418,18 @@ def show(tallies):
 if __name__ == "__main__":
     multiprocessing.get_context("spawn").Process(target=show, args=(Tallies.shared(3),)).start()
 """
-    assert lines_of(run_script(PROGRAM + program)) == ["3"]
+    assert lines_of(run_forked(PROGRAM + program)) == ["3"]
 
 
-def test_a_killed_creator_leaks_nothing(run_script, free_name):
+def test_a_killed_creator_leaks_nothing(run_forked, free_name):
     program = "Tallies.shared(1, name=sys.argv[1]); "
     program += f"os.kill(os.getpid(), {abs(KILLED)})"
     # The resource tracker holds the output pipes, so this waits for it too.
-    assert run_script(PROGRAM + program, free_name).returncode == KILLED
+    assert run_forked(PROGRAM + program, free_name).returncode == KILLED
     assert not exists(free_name)
 
 
-def test_compiled_and_interpreted_processes_lose_no_update(run_script, kind):
+def test_compiled_and_interpreted_processes_lose_no_update(run_forked, kind):
     pytest.importorskip("llvmlite")
     program = """
 def count(tallies, times):
@@ -451,5 +451,5 @@ if __name__ == "__main__":
         in_children(3, work, tallies, 2)
         print(tallies[1].added, tallies[1].guarded)
 """
-    result = run_script(PROGRAM + program, KIND=kind.__name__, METHOD="spawn")
+    result = run_forked(PROGRAM + program, KIND=kind.__name__, METHOD="spawn")
     assert lines_of(result) == ["1020000 1020000"]

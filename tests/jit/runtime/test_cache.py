@@ -1,8 +1,6 @@
-"""cache=True across fresh processes."""
+"""cache=True across processes."""
 
 import os
-import subprocess
-import sys
 
 import pytest
 
@@ -58,30 +56,38 @@ except IndexError:
 """
 
 COUNTING = """
-import runpy
+import os, runpy, sys, warnings
 from packed._compiler.llvm import machine_code
 
+os.chdir(sys.path[0])
+sys.dont_write_bytecode = True
+warnings.simplefilter("error", UserWarning)
+machine_code._generate.cache_clear()
 runpy.run_path("main.py", run_name="__main__")
 print(machine_code._generate.cache_info().misses)
 """
 
 
-def run_main(folder):
-    """The numbers that it prints, and then for how many functions it generated machine code."""
-    command = [sys.executable, "-B", "-W", "error::UserWarning", "-c", COUNTING]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
-    return [int(number) for number in done.stdout.split()]
+@pytest.fixture
+def run_main(run_apart):
+    """Gives the numbers that main.py prints, and then for how many functions it generated code."""
+
+    def run():
+        done = run_apart(COUNTING)
+        assert done.returncode == 0, done.stderr
+        return [int(number) for number in done.stdout.split()]
+
+    return run
 
 
-def test_the_cache_hits_but_never_serves_old_code(tmp_path):
+def test_the_cache_hits_but_never_serves_old_code(tmp_path, run_main):
     (tmp_path / "main.py").write_text(PROGRAM)
     settings = {"scale": 10, "bonus": 0, "offset": 0, "fields": "x: i32; y: i32"}
 
     def run(**changes):
         settings.update(changes)
         (tmp_path / "model.py").write_text(MODEL.format(**settings))
-        return run_main(tmp_path)
+        return run_main()
 
     assert run() == [10, 10, 3]
     assert run() == [10, 10, 0]
@@ -127,7 +133,7 @@ print(shapes[0].radius, bonus, area)
 """
 
 
-def test_the_cache_covers_what_a_function_reaches_indirectly(tmp_path):
+def test_the_cache_covers_what_a_function_reaches_indirectly(tmp_path, run_main):
     (tmp_path / "main.py").write_text("import model")
     settings = {"radius": 1, "bonus": 0, "shift": 0, "unit": 1}
 
@@ -136,7 +142,7 @@ def test_the_cache_covers_what_a_function_reaches_indirectly(tmp_path):
         model = tmp_path / "model.py"
         model.write_text(INDIRECT.format(**settings))
         os.utime(model, (0, 0))  # its size is unchanged too
-        return run_main(tmp_path)
+        return run_main()
 
     assert run() == [1, 0, 1, 1]
     assert run() == [1, 0, 1, 0]
@@ -146,7 +152,7 @@ def test_the_cache_covers_what_a_function_reaches_indirectly(tmp_path):
     assert run(unit=5) == [2, 4, 5, 1]
 
 
-def test_a_key_that_is_a_global_is_part_of_the_entry(tmp_path):
+def test_a_key_that_is_a_global_is_part_of_the_entry(tmp_path, run_main):
     (tmp_path / "main.py").write_text(
         "import packed, settings\n"
         "run = packed.jit(cache=True)(lambda: max(((1, 4), (2, 3)), key=settings.KEY)[0])\n"
@@ -155,7 +161,7 @@ def test_a_key_that_is_a_global_is_part_of_the_entry(tmp_path):
     for index, expected in (0, [2, 1]), (0, [2, 0]), (1, [1]):
         source = f"import operator\nKEY = operator.itemgetter({index})"
         (tmp_path / "settings.py").write_text(source)
-        assert run_main(tmp_path)[: len(expected)] == expected
+        assert run_main()[: len(expected)] == expected
 
 
 LINKED = """
@@ -187,12 +193,12 @@ print(total)
 """
 
 
-def test_the_cache_covers_subclasses_that_a_reference_may_hold(tmp_path):
+def test_the_cache_covers_subclasses_that_a_reference_may_hold(tmp_path, run_main):
     def run(scale):
         method = f"def weight(self): return self.value * {scale}"
         source = f"from __main__ import Node\nclass Heavy(Node):\n    {method}"
         (tmp_path / "subclass.py").write_text(source)
-        return run_main(tmp_path)
+        return run_main()
 
     (tmp_path / "main.py").write_text(LINKED)
     assert [run(2), run(2), run(3)] == [[23, 1], [23, 0], [33, 1]]

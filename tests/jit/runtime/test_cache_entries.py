@@ -28,7 +28,7 @@ def test_vector_maths_under_fastmath(run_script):
     assert [same_output(run_script, program) for _ in range(2)] == ["2.718282"] * 2
 
 
-def test_a_frozen_global_that_holds_text_has_changed(run_script):
+def test_a_frozen_global_that_holds_text_has_changed(run_apart):
     program = """
         import os
 
@@ -44,10 +44,10 @@ def test_a_frozen_global_that_holds_text_has_changed(run_script):
 
         print(scaled(10))
     """
-    assert [same_output(run_script, program, SCALE=scale) for scale in "23"] == ["20", "30"]
+    assert [same_output(run_apart, program, SCALE=scale) for scale in "23"] == ["20", "30"]
 
 
-def test_the_mode_of_a_callee_has_changed(run_script):
+def test_the_mode_of_a_callee_has_changed(run_apart):
     program = """
         import os
 
@@ -67,11 +67,11 @@ def test_the_mode_of_a_callee_has_changed(run_script):
         except OverflowError:
             print("OverflowError")
     """
-    assert same_output(run_script, program, CHECKED="no", AMOUNT="1") == ""
-    assert same_output(run_script, program, CHECKED="yes", AMOUNT="10") == "OverflowError"
+    assert same_output(run_apart, program, CHECKED="no", AMOUNT="1") == ""
+    assert same_output(run_apart, program, CHECKED="yes", AMOUNT="10") == "OverflowError"
 
 
-def test_a_truncated_entry_is_compiled_again(run_script, tmp_path):
+def test_a_truncated_entry_is_compiled_again(run_apart, tmp_path):
     program = """
         @jit(cache=True)
         def doubled(n):
@@ -79,9 +79,9 @@ def test_a_truncated_entry_is_compiled_again(run_script, tmp_path):
 
         print(doubled(21))
     """
-    assert same_output(run_script, program) == "42"
+    assert same_output(run_apart, program) == "42"
     entries = [path for path in tmp_path.glob("*/**/*") if path.is_file()]
     assert entries
     for path in entries:
         path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert same_output(run_script, program) == "42"
+    assert same_output(run_apart, program) == "42"

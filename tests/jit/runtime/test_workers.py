@@ -22,10 +22,10 @@ POOL = """
         return concurrent.futures.ProcessPoolExecutor(count, context)
 """
 DASK = """
-    def workers():
-        from distributed import Client
+    import distributed
 
-        return Client(
+    def workers():
+        return distributed.Client(
             n_workers=1,
             threads_per_worker=1,
             host="127.0.0.1",

@@ -180,14 +180,10 @@ def on_none(function: object, c: Context, *operands: Value) -> None:
 
 
 @rule.for_each([len, operator.getitem, operator.setitem], lambda given: given == ty.NONE, ...)
-def of_none(function: object, c: Context, container: Value, *others: Value) -> None:
-    """Raises as Python does when the container is None, whatever the other operands are."""
-    raise c.fail(function, *[container] * (1 + len(others)))
-
-
-@rule(setattr, lambda given: given == ty.NONE, ty.Known, ty.Type, first=True)
-def set_on_none(c: Context, owner: Value, name: Value, value: Value) -> None:
-    raise c.fail(setattr, owner, name, owner)
+@rule.for_each([setattr], lambda given: given == ty.NONE, ty.Known, ty.Type, first=True)
+def of_none(function: object, c: Context, none: Value, *others: Value) -> None:
+    """Raises as Python does. Only a name has a say in that, so nothing else is boxed."""
+    raise c.fail(function, none, *(it if isinstance(it.type, ty.Known) else none for it in others))
 
 
 @rule(None, ...)

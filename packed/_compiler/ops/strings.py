@@ -16,7 +16,7 @@ from types import MethodDescriptorType
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, boolean, constant, integer, need, rule, ty
-from packed._compiler.infer.calls import call_method
+from packed._compiler.infer.calls import by_api, call_method
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.collections import collection
 from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
@@ -206,17 +206,12 @@ def add(function: object, c: Context, left: Value, right: Value) -> Value:
     return _typed(c, total, STR, left, right)
 
 
-@_fallback(operator.mul, _is_string, ty.Whole, either_order=True)
-@_fallback(operator.imul, _is_string, ty.Whole)
-def repeat(c: Context, left: Value, right: Value) -> Value:
+@rule.for_each([operator.mul], _is_string, ty.Whole, either_order=True, fallback=True)
+@rule.for_each([operator.imul], _is_string, ty.Whole, fallback=True)
+@rule.for_each(with_in_place("mod"), _is_string, ty.Type, fallback=True)
+def repeat_or_fill(function: object, c: Context, left: Value, right: Value) -> Value:
     usual = ty.Object((left if _is_string(left.type) else right).type.cls)
-    return _typed(c, c.routine("PyNumber_Multiply", left, right), usual, left, right)
-
-
-@_fallback(with_in_place("mod"), _is_string, ty.Type)
-def interpolate(c: Context, template: Value, values: Value) -> Value:
-    result = c.routine("PyNumber_Remainder", template, values)
-    return _typed(c, result, ty.Object(template.type.cls), values)
+    return _typed(c, by_api(c, function, left, right), usual, left, right)
 
 
 def _item_at(c: Context, text: ir.Atom, position: ir.Atom) -> Value:
@@ -259,12 +254,11 @@ def iterate(c: Context, string: Value) -> Value:
 def code_point(c: Context, string: Value) -> Value:
     if isinstance(subject := string.known, str | bytes) and len(subject) == 1:
         return integer(ord(subject))
-    text = c.box(string)
-    if not _is_str(string.type):
-        c.check(c.compare("eq", length_of(c, bytes, text), 1), ord, text)
-        return c.apply(operator.getitem, Value(ty.Object(bytes), text), 0)
-    c.check(c.compare("eq", length(c, Value(STR, text)).atom, 1), ord, text)
-    return Value(CODE_POINT, c.routine("code_point_at", text, 0))
+    whole = Value(ty.Object(string.type.cls), c.box(string))
+    c.check(c.compare("eq", length(c, whole).atom, 1), ord, whole)
+    if _is_str(string.type):
+        return Value(CODE_POINT, c.routine("code_point_at", whole, 0))
+    return c.apply(operator.getitem, whole, 0)
 
 
 # Whatever else `ord` accepts, it gives no more than a code point.

@@ -58,18 +58,14 @@ def _nearest(c: Context, classes: tuple[type, ...]) -> tuple[type, ...]:
 
 @rule.for_each([getattr], is_unknown, str)
 @rule.for_each([setattr], is_unknown, str, ty.Type)
-def as_record(function: object, c: Context, value: Value, name: str, *stored: Value) -> Value:
+def as_holder(function: object, c: Context, value: Value, name: str, *stored: Value) -> Value:
+    """It is likely to be a record with this attribute, or of a class that was seen with it."""
     need(not c.is_rare)
-    classes = _nearest(c, need(_record_classes_with(name)))
-    need(len(classes) <= _MOST_CLASSES)
-    return _guessed(Instance(classes), function, c, value, constant(name), *stored)
-
-
-@rule.for_each([getattr], is_unknown, str)
-@rule.for_each([setattr], is_unknown, str, ty.Type)
-def as_ordinary(function: object, c: Context, value: Value, name: str, *stored: Value) -> Value:
-    """It is likely to be of a class whose instances have been seen with this attribute."""
-    need(not c.is_rare and not is_unknown(likely := need(c.hint((Ordinary, name)))))
+    classes = _record_classes_with(name)
+    classes = classes and _nearest(c, classes)
+    are_few = 0 < len(classes) <= _MOST_CLASSES
+    likely = Instance(classes) if are_few else need(c.hint((Ordinary, name)))
+    need(not is_unknown(likely))
     return _guessed(likely, function, c, value, constant(name), *stored)
 
 

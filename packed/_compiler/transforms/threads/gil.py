@@ -7,7 +7,7 @@ other threads may run. `take_gil` comes last of all, and has whatever needs the 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from types import BuiltinFunctionType
 
@@ -95,7 +95,6 @@ class Survey:
     def __init__(self, is_obstacle: Callable[[ir.Operation], bool] = needs_gil) -> None:
         self._is_obstacle = is_obstacle
         self._usual: dict[ir.Function, list[ir.Operation]] = {}
-        self._obstacles: dict[ir.Function, ir.Operation | None] = {}
 
     def usual(self, function: ir.Function) -> list[ir.Operation]:
         if function not in self._usual:
@@ -107,17 +106,14 @@ class Survey:
         """The functions that these operations usually lead to."""
         return ir.reachable(_callees(operations), lambda each: _callees(self.usual(each)))
 
-    def with_callees(self, operations: list[ir.Operation]) -> list[ir.Operation]:
-        return operations + [o for each in self.reached(operations) for o in self.usual(each)]
+    def with_callees(self, operations: list[ir.Operation]) -> Iterator[ir.Operation]:
+        yield from operations
+        for each in self.reached(operations):
+            yield from self.usual(each)
 
     def obstacle(self, operations: list[ir.Operation]) -> ir.Operation | None:
         """The first obstacle among these operations, or in what they call."""
-        found = next(filter(self._is_obstacle, operations), None)
-        for each in () if found else self.reached(operations):
-            if each not in self._obstacles:
-                self._obstacles[each] = next(filter(self._is_obstacle, self.usual(each)), None)
-            found = found or self._obstacles[each]
-        return found
+        return next(filter(self._is_obstacle, self.with_callees(operations)), None)
 
 
 def _callees(operations: list[ir.Operation]) -> list[ir.Function]:
@@ -125,7 +121,7 @@ def _callees(operations: list[ir.Operation]) -> list[ir.Function]:
 
 
 def hold_buffers(
-    code: ir.Emitter, given: Sequence[ir.Atom], operations: list[ir.Operation]
+    code: ir.Emitter, given: Sequence[ir.Atom], operations: Iterable[ir.Operation]
 ) -> list[ir.Atom]:
     """Stops any buffer or NumPy array from moving, until a `keep` of what it gives."""
     atoms = [*given, *(atom for each in operations for atom in each.operands)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import partial
 
 from packed import _core
@@ -220,7 +220,7 @@ def _apply_tests(
     return chunks
 
 
-def _draw_from_streams(operations: list[ir.Operation], code: ir.Emitter) -> ir.Atom | None:
+def _draw_from_streams(operations: Iterable[ir.Operation], code: ir.Emitter) -> ir.Atom | None:
     """Has the functions of `random` draw, in each chunk, from a stream of the chunk's own.
 
     It emits the draw that seeds those streams, if there are any.

@@ -279,15 +279,6 @@ rule.for_each(_BINARY, _is_decimal, ty.Known, either_order=True)(beside_none)
 rule(operator.truth, _is_decimal)(lambda c, value: compare(operator.ne, c, value, integer(0)))
 
 
-@rule.for_each((min, max), Scaled, Scaled)
-def extreme(choose: object, c: Context, left: Value, right: Value) -> Value:
-    """With no branch, where equal values cannot be told apart."""
-    first, second = (_terms(c, each) for each in (left, right))
-    need(first.scale == second.scale and not (first.own_sign or second.own_sign))
-    count = c.apply(choose, first.count, second.count)
-    return Value(Scaled(count.bounds, first.scale), count.atom)
-
-
 @codec_of(Decimals)
 class DecimalField(OverInteger[Decimals]):
     def load(self, c: Context, at: Location, place: Value | None = None) -> Value:

@@ -212,6 +212,11 @@ PyObject *decode_copy(const Field *field, const pk_span *span)
         return held_member(field, span, &member, &payload) < 0 ? NULL
                                                                : decode_copy(&member, &payload);
     }
+    if (kind == PK_LOCK) {
+        return PyErr_Format(PyExc_TypeError,
+                            "a lock cannot be copied out of %U: use it in place, or del it",
+                            field->label);
+    }
     char *at = pk_span_lane(span, &span->type->whole).first;
     return kind == PK_ARRAY || kind == PK_LIST ? copy_sequence(field->info, at)
                                                : decode_leaf(field, at);

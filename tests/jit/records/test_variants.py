@@ -102,6 +102,16 @@ def test_a_tag_that_names_no_member_raises():
         packed.jit(lambda shapes: shapes[0].area())(shapes)
 
 
+def test_a_bad_tag_is_reported_under_the_name_of_its_field():
+    class Slot(PackedObject):
+        count: u8 | None
+
+    slots = Array[Slot].from_buffer(bytearray([7, 0]))
+    for read in (lambda slots: slots[0].count, packed.jit(lambda slots: slots[0].count)):
+        with pytest.raises(ValueError, match=r"Slot\.count has the tag 7"):
+            read(slots)
+
+
 class Reading(PackedObject):
     value: f64 | None
     number: i32 | f64

@@ -242,6 +242,15 @@ def test_acquire_release_and_copies():
     assert agree(lambda tally: tally.lock.release(), Tally()) is RuntimeError
 
 
+@pytest.mark.parametrize("compiler", [lambda function: function, packed.jit])
+@pytest.mark.parametrize("take", [lambda locks: locks.load(0), lambda locks: locks.pop()])
+def test_a_lock_is_not_copied_out_of_its_container(take, compiler):
+    locks = Array[packed.Lock].zeros(2)
+    with pytest.raises(TypeError, match=r"a lock cannot be copied out of Array\[Lock\]"):
+        compiler(take)(locks)
+    assert len(locks) == 2
+
+
 def test_a_waiting_call_lets_python_release_the_lock():
     tally, wait = Tally(), packed.jit(lambda tally: tally.lock.acquire(timeout=60))
     assert wait(tally)

@@ -14,7 +14,7 @@ from packed._compiler.ops.attributes import unless_hidden
 from packed._compiler.ops.storage import rows, runs
 from packed._compiler.ops.storage.codecs import Codec
 from packed._compiler.ops.storage.construction import can_construct, from_row
-from packed._compiler.ops.storage.places import FieldObject, Location, field_type
+from packed._compiler.ops.storage.places import FieldObject, Location
 from packed._compiler.ops.storage.records import overwrite, writer
 from packed._compiler.ops.storage.runs import Root, Vector, element_in, is_sequence, open_run
 from packed._compiler.ops.tuples import Slice
@@ -26,19 +26,15 @@ _AT_THE_END, _LAST = ir.word(ty.I64.high), integer(-1)
 
 
 @ty.classifier
-def container_type(value: object, depth: int) -> ty.Type | None:
-    if not isinstance(value, Container):
+def slice_type(value: object, depth: int) -> ty.Type | None:
+    if not isinstance(value, Container) or value._role != "slice":
         return None
-    if value._role == "slice":
-        whole, _, step, _ = value._window
-        root = container_type(whole, depth) or field_type(whole, depth)
-        return root and runs.Window.over(root, step == 1)
-    return Root.describing(type(value)) if value._role == "root" else None
+    whole, _, step, _ = value._window
+    root = ty.type_of(whole, depth)
+    return runs.Window.over(root, step == 1) if is_sequence(root) else None
 
 
-@ty.class_classifier
-def root_type(cls: type) -> Root | None:
-    return Root.describing(cls) if issubclass(cls, Container) else None
+ty.class_classifier(Root.describing)
 
 
 def is_editable(given: ty.Type) -> bool:

@@ -10,8 +10,8 @@ from packed import _core
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, boolean, constant, integer, need, rule, ty
-from packed._compiler.ops.storage.codecs import Bits, Codec, codec_of
-from packed._compiler.ops.storage.places import Location, Member, Payload, locate
+from packed._compiler.ops.storage.codecs import Bits
+from packed._compiler.ops.storage.places import Location, Member, Payload, is_place_of, locate
 from packed._compiler.ops.storage.records import info_in, is_mutable_record, settable_codec
 from packed._compiler.ops.storage.runs import Element
 
@@ -86,32 +86,19 @@ def compare_exchange(c: Context, record: Value, name: str, old: Value, new: Valu
     return _update(c, codec, replace, _core.compare_exchange, record, old, new)
 
 
-class Lock(ty.Derived):
-    """Its one part is the lock's place."""
-
-    cls = _core.Lock
-
-    def box(self, c: Context, value: Value) -> ir.Atom:
-        return c.box(value.parts[0])
-
-
-@codec_of("lock")
-class LockCodec(Codec):
-    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
-        assert place is not None
-        return Lock.of([place])
+def _is_lock(given: ty.Type) -> bool:
+    return is_place_of("lock", given)
 
 
 def _step(c: Context, routine: str, lock: Value) -> ir.Atom:
-    (place,) = lock.parts
-    at = locate(c, place, writing=routine != "pk_lock_is_held")
+    at = locate(c, lock, writing=routine != "pk_lock_is_held")
     address = at.address()
-    c.require(_is_aligned(c, place.type, at, address, 4), _core.Lock.locked, lock)
+    c.require(_is_aligned(c, lock.type, at, address, 4), _core.Lock.locked, lock)
     return c.nonzero(c.routine(routine, address))
 
 
-@rule(_core.Lock.acquire, Lock, ty.Type, ty.Type, optional=2, keywords=True)
-@rule(_core.Lock.__enter__, Lock)
+@rule(_core.Lock.acquire, _is_lock, ty.Type, ty.Type, optional=2, keywords=True)
+@rule(_core.Lock.__enter__, _is_lock)
 def acquire(
     c: Context, lock: Value, /, blocking: Value = _BLOCKING, timeout: Value = _ENDLESS
 ) -> Value:
@@ -136,8 +123,8 @@ def acquire(
     return c.merge([(taken, boolean(True)), *[(too_late, boolean(False))] * (not is_certain)])
 
 
-@rule(_core.Lock.release, Lock)
-@rule(_core.Lock.__exit__, Lock, ...)
+@rule(_core.Lock.release, _is_lock)
+@rule(_core.Lock.__exit__, _is_lock, ...)
 def release(c: Context, lock: Value, *exception: Value) -> Value:
     c.require(_step(c, "pk_lock_release", lock), _not_held, lock)
     return Value(ty.NONE)
@@ -148,11 +135,11 @@ def _not_held(lock: _core.Lock) -> None:
     raise RuntimeError(f"{label} is not held, so it cannot be released")
 
 
-@rule(intrinsics.special_method, Lock, str)
+@rule(intrinsics.special_method, _is_lock, str)
 def special_method(c: Context, lock: Value, name: str) -> Value:
     return ty.Method.of([constant(vars(_core.Lock)[name]), lock])
 
 
-@rule(_core.Lock.locked, Lock)
+@rule(_core.Lock.locked, _is_lock)
 def is_held(c: Context, lock: Value) -> Value:
     return boolean(_step(c, "pk_lock_is_held", lock))

@@ -360,9 +360,9 @@ class FrozenRecord(Codec):
         return Encoded(fits, c.all_of(*(each.has_one_form for each in parts)), holders)
 
 
-@codec_of("list", "array")
+@codec_of("list", "array", "lock")
 class InPlace(Codec):
-    """A mutable record, a list or a fixed array, which is read as a view."""
+    """A mutable record, a list, a fixed array or a lock, which is read as a view."""
 
     def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         assert place is not None
@@ -413,9 +413,8 @@ class Variant(Codec):
         return c.cases(*(arm(number, codec) for number, codec in enumerate(self.members)))
 
     def _refuse_tag(self, tag: int) -> NoReturn:
-        name, last = (self.slot.field or self.info).name, len(self.members) - 1
-        members = f"{self.info.name} (0 to {last})"
-        raise ValueError(f"{name} has the tag {tag}, which names no member of {members}")
+        members = f"{self.info.name} (0 to {len(self.members) - 1})"
+        raise ValueError(f"{self.slot.label} has the tag {tag}, which names no member of {members}")
 
     def accepts(self, given: ty.Type) -> bool:
         if given.cls is None and sum(each.info.kind != "none" for each in self.members) > 1:

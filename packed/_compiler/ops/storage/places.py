@@ -42,7 +42,7 @@ class Slot(NamedTuple):
     def label(self) -> str:
         """What errors call it."""
         owner = self.owner.name if isinstance(self.owner, TypeInfo) else self.owner
-        return f"{owner}.{self.field.name}" if self.field else str(owner)
+        return f"{owner}.{self.field.name}" if self.field else owner or self.info.name
 
 
 class Location(NamedTuple):
@@ -174,7 +174,7 @@ class Place(ty.Derived):
 
     @property
     def cls(self) -> type | None:
-        return cast("type | None", self.info.cls)
+        return _core.Lock if self.info.is_lock else cast("type | None", self.info.cls)
 
     def reboxed(self) -> ty.Type:
         is_followed = self.info.kind == "record"

@@ -44,8 +44,8 @@ class Root(ty.Boxed):
     @classmethod
     def describing(cls, exact: type) -> Root | None:
         """A subclass is one too, unless it changes what the fast forms stand in for."""
-        stock = getattr(exact, "_root_class", None)
-        if stock is None or not issubclass(exact, _core.Container) or exact._is_part:  # type: ignore[attr-defined]
+        stock = getattr(exact, "_root_class", None) if issubclass(exact, _core.Container) else None
+        if stock is None or exact._is_part:  # type: ignore[attr-defined]
             return None
         is_alike = all(find_in_class(exact, n) is find_in_class(stock, n) for n in _RELIED_ON)
         return cls(exact) if is_alike else None

@@ -32,7 +32,7 @@ static bool has_known_head(PyObject *object, const Py_buffer *view)
 }
 
 /* Of a memoryview, an array or an mmap: the letter of its format, plus READ_ONLY. It is 0 unless
- * the object is open, contiguous and of one dimension. */
+ * the object is open, contiguous, of one dimension and no longer than memory could be. */
 static int buffer_form(PyObject *object)
 {
     Py_buffer view;
@@ -41,7 +41,8 @@ static int buffer_form(PyObject *object)
         return 0;
     }
     const char *format = view.format + (view.format[0] == '@');
-    bool is_plain = view.ndim == 1 && strlen(format) == 1 && has_known_head(object, &view);
+    bool is_plain = view.ndim == 1 && strlen(format) == 1 && view.len <= PK_MAX_BYTES &&
+                    has_known_head(object, &view);
     int form = is_plain ? (unsigned char)format[0] + (view.readonly ? READ_ONLY : 0) : 0;
     PyBuffer_Release(&view);
     return form;

@@ -81,6 +81,16 @@ def extreme(vector: Vector, is_least: bool) -> float:
     return best
 
 
+def has_other_zero(vector: Vector, number: float) -> bool:
+    """Whether the number is a zero, and an item is the zero of the other sign."""
+    found, sign = False, math.copysign(1.0, number)
+    if number == 0:
+        for item in vector:
+            if (item == 0) & (math.copysign(1.0, item) != sign):
+                found = True
+    return found
+
+
 def item_at(operand: Vector, index: int) -> float:
     """A rule makes this the operand itself, if that is a single number."""
     return operand[index]

@@ -1,5 +1,6 @@
 """NumPy's scalars and functions in compiled code."""
 
+import itertools
 import math
 
 import numpy as np
@@ -376,3 +377,71 @@ def test_a_float32_column_raises_where_finite_items_overflow():
             with pytest.raises(OverflowError, match="too large for float32"):
                 function(Pile[Reading]([(3e38,)] * 2)["level"])
             assert function(Pile[Reading]([(math.inf,), (1.0,)])["level"]) == math.inf
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", ">f8"])
+def test_the_least_or_greatest_of_two_zeros_is_numpys(dtype):
+    def extremes(a, b):
+        return a.min(), b.max(), np.amin(a[::-2]), np.minimum(a[0], a[-1]), np.maximum(a[0], a[-1])
+
+    compiled, generator = in_a_loop(extremes), np.random.default_rng(1)
+    for length in (*range(1, 40), 129, 9000):
+        for items in [0.0, -0.0, 1.0], [0.0, -0.0], [-0.0, 1.0]:
+            a = generator.choice(items, length).astype(dtype)
+            b = (-a).astype(dtype)
+            assert (
+                np.array(compiled(a, b), dtype).tobytes()
+                == np.array(extremes(a, b), dtype).tobytes()
+            )
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", ">i4", "u8"])
+@pytest.mark.parametrize("statement", ["a[...] = x", "a[0] = x", "a[:, 0] = x, 3, x", "a.fill(x)"])
+def test_items_that_share_some_bytes_are_filled_as_numpy_does(dtype, statement):
+    exec(f"def fill(a, x):\n for _ in range(1): {statement}", scope := {})
+    fill, size = scope["fill"], np.dtype(dtype).itemsize
+    compiled = packed.jit(fill)
+
+    def left_by(function, strides):
+        memory = np.zeros(80, dtype)
+        function(as_strided(memory[40:], (3, 4), strides), 123456789)
+        return memory.tobytes()
+
+    steps = 0, 1, -1, 3, -3, size, -size, size + 1, -size - 1, 4 * size + 1, 1 - 4 * size
+    for strides in itertools.product(steps, steps):
+        assert left_by(compiled, strides) == left_by(fill, strides), strides
+
+
+@pytest.mark.filterwarnings("error::packed.PackedWarning")
+def test_a_loop_that_may_ask_numpy_is_still_split():
+    def work(rows, least):
+        for i in packed.prange(len(rows)):
+            least[i] = rows[i].min()
+            rows[i] = 2.0
+
+    rows = np.random.default_rng(1).choice([0.0, -0.0, 1.0], (500, 18))
+    ours, theirs = ((rows.copy()[:, ::2], np.ones(500)) for _ in range(2))
+    packed.jit(parallel=True)(work)(*ours)
+    work(*theirs)
+    assert [each.tobytes() for each in ours] == [each.tobytes() for each in theirs]
+
+
+def test_an_item_keeps_its_width_as_an_argument_and_in_a_loop():
+    def times(single, number):
+        return single * number
+
+    def work(single, number, numbers):
+        best = numbers[0]
+        for each in numbers:
+            best = each if each > best else best
+        return times(single, number), times(single, numbers[0]), single * best
+
+    arguments = np.array([1.1], "f4"), np.int64(2**24 + 1), np.array([2**24 + 1, 2**24 + 3])
+    assert repr(packed.jit(work)(*arguments)) == repr(work(*arguments))
+
+
+def test_what_is_made_of_a_bool_item_is_still_logical():
+    def work(a):
+        return (a[0] > 0) + (a[1] == 1.0), abs(a[0]) + a[1], ~(a[0] == a[1])
+
+    assert in_a_loop(work)(a := np.ones(2, bool)) == work(a) == (True, True, False)

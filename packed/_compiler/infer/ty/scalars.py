@@ -107,7 +107,7 @@ def _single_digit(c: Context, number: ir.Atom) -> tuple[ir.Atom, ir.Atom]:
 
 
 I64, WIDE = Int(-(2**63), 2**63 - 1), Int(-(2**63), 2**64 - 1)
-LENGTH = Int(0, 2**62)
+LENGTH = Int(0, 2**62)  # memory holds no more, and what takes no memory is tested
 
 
 def _from_words(*words: int) -> int:

@@ -18,7 +18,7 @@ from packed import _core
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, integer, need, rule, ty
-from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, item_in, layout_of
+from packed._compiler.ops.arrays.strided import Item, Layout, Strided, item_in, layout_of
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.storage.codecs import codec_for
 from packed._compiler.ops.storage.places import Location, Place, Slot
@@ -32,6 +32,7 @@ from packed._schema.paths import require_bytes
 from packed._storage.mapped import require_room
 
 _KINDS = {**dict.fromkeys("bhilqn", "i"), **dict.fromkeys("BHILQN", "u"), "f": "f", "d": "f"}
+_LENGTH = ir.Access(ir.Region.SHAPE, bounds=(ty.LENGTH.low, ty.LENGTH.high))
 _START = integer(0)
 _empty_array = cache(array.array)
 _READ_ONLY = 256  # beside the letter of the format, in what `buffer_form` gives
@@ -81,9 +82,9 @@ class Buffer(ty.Boxed, Strided):
         is_open: ir.Atom = ir.TRUE
         at_data, at_length = _HEADERS[self.exact]
         if self.exact is bytes:
-            data, access = c.offset(buffer, at_data), replace(ir.FIXED, bounds=EXTENT.bounds)
+            data, access = c.offset(buffer, at_data), replace(ir.FIXED, bounds=_LENGTH.bounds)
         else:
-            data, access = c.load("ptr", buffer, at_data, ir.SHAPE), EXTENT
+            data, access = c.load("ptr", buffer, at_data, ir.SHAPE), _LENGTH
         length = c.load("i64", buffer, at_length, access)
         if self.exact is memoryview:
             flags = c.load("i32", buffer, "PyMemoryViewObject.flags", ir.SHAPE)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import reduce
 from types import SimpleNamespace
@@ -13,9 +13,10 @@ import numpy as np
 
 from packed._columns.checked.array import CheckedArray
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, ty
+from packed._compiler.infer import Context, Value, boolean, constant, ty
 from packed._compiler.infer.assumptions import find_in_class
-from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, layout_of
+from packed._compiler.ir import markers
+from packed._compiler.ops.arrays.strided import Item, Layout, Strided, layout_of
 from packed._compiler.ops.storage.places import locate
 
 DType = np.dtype[np.generic]
@@ -25,7 +26,6 @@ BLOCK = ty.Object(bytes)  # the memory of a new array, which nothing but its vie
 # The offsets in PyArrayObject and PyArray_Descr, which are part of NumPy 2's ABI.
 _HEAD = object.__basicsize__
 _HEADER = ir.Access(ir.Region.SHAPE, ir.STEADY)
-_EXTENT = replace(_HEADER, bounds=EXTENT.bounds)
 _DATA, _NDIM, _SHAPE, _STRIDES, _DTYPE, _FLAGS = (_HEAD + 8 * n for n in (0, 1, 2, 3, 5, 6))
 _LETTERS = _HEAD + 8  # the dtype's kind, char and byteorder
 _WRITEABLE = 0x400
@@ -94,9 +94,9 @@ class ArrayObject(Array):
         return Value(self, reference)
 
     def layout(self, c: Context, value: Value) -> Layout:
-        c.check(self._has_form(c, value.atom), _changed)
-        layout, is_as_dense = self._header(c, value.atom)
-        c.check(is_as_dense, _changed)
+        c.check(self._has_form(c, value.atom), misfit, value)
+        layout, fits = self._header(c, value.atom)
+        c.check(fits, misfit, value)
         return layout
 
     def _has_form(self, c: Context, array: ir.Atom) -> ir.Atom:
@@ -111,21 +111,30 @@ class ArrayObject(Array):
         )
 
     def _header(self, c: Context, array: ir.Atom) -> tuple[Layout, ir.Atom]:
-        """The layout, and whether it is as dense as the type says."""
+        """The layout, and whether it is as dense as the type says, with each extent a `LENGTH`."""
+        # NumPy only limits the bytes, which a stride or an extent of 0 spares it from allocating.
+        longest = ty.I64.high if self.item.size == 1 else ty.LENGTH.high
+        access = replace(_HEADER, bounds=(0, longest))
         extents, steps = (c.load("ptr", array, at, _HEADER) for at in (_SHAPE, _STRIDES))
-        shape = [c.load("i64", extents, 8 * axis, _EXTENT) for axis in range(self.ndim)]
+        shape = [c.load("i64", extents, 8 * axis, access) for axis in range(self.ndim)]
         strides = [c.load("i64", steps, 8 * axis, _HEADER) for axis in range(self.ndim)]
         flag = c.binary("and", c.load("i32", array, _FLAGS, _HEADER), _WRITEABLE)
-        is_as_dense: ir.Atom = ir.TRUE
+        tests = [c.fits(Value(ty.Int(0, longest), extent), ty.LENGTH) for extent in shape]
         if self.is_dense:  # a stride that is never taken can be anything
             is_unused = (c.compare("sle", n, int(n is shape[-1])) for n in shape)
-            is_as_dense = c.any_of(c.compare("eq", strides[-1], self.item.size), *is_unused)
+            tests.append(c.any_of(c.compare("eq", strides[-1], self.item.size), *is_unused))
             strides[-1] = ir.word(self.item.size)
         data = c.load("ptr", array, _DATA, _HEADER)
-        return Layout(data, shape, strides, c.nonzero(flag)), is_as_dense
+        return Layout(data, shape, strides, c.nonzero(flag)), c.all_of(*tests)
 
 
-def _changed(*found: object) -> NoReturn:
+def misfit(array: np.ndarray) -> NoReturn:
+    """Raises for an array that is not as its type says."""
+    if max(array.shape, default=0) > ty.LENGTH.high:
+        raise OverflowError(
+            "an array in compiled code has grown past 2**62 items along an axis: make it outside, "
+            "and pass it in"
+        )
     raise BufferError(
         "a NumPy array was given another dtype or number of dimensions while compiled code was "
         "using it: call view() or reshape(), which make a new array"
@@ -145,7 +154,9 @@ def type_of_array(value: object) -> ArrayObject | None:
         return None
     like = next(each for each in cls.__mro__ if each in (CheckedArray, np.memmap, np.ndarray))
     is_plain = all(find_in_class(cls, name) is find_in_class(like, name) for name in _NATIVE)
-    if not is_plain or value.ndim == 0 or (like is CheckedArray and cls is not like):
+    if not is_plain or (like is CheckedArray and cls is not like):
+        return None
+    if value.ndim == 0 or max(value.shape) > ty.LENGTH.high:
         return None
     is_dense = value.strides[-1] == value.itemsize or value.shape[-1] == 1 or value.size == 0
     return array_type(cls, value.dtype, value.ndim, is_dense)
@@ -211,6 +222,20 @@ def size_of(c: Context, shape: Sequence[ir.Atom]) -> ir.Atom:
     return reduce(lambda size, extent: c.binary("mul", size, extent), shape)
 
 
+def is_spread(c: Context, array: Value) -> ir.Atom:
+    """True only if no two of its items share a byte."""
+    form, (_, shape, strides, _) = form_of(array), layout_of(c, array)
+    if form.is_dense and form.ndim == 1:
+        return ir.TRUE
+    reach: ir.Atom = ir.word(form.item.size)
+    tests = []
+    for extent, stride in zip(shape[::-1], strides[::-1], strict=True):
+        step = c.math("smax", stride, c.binary("sub", 0, stride))
+        tests.append(c.any_of(c.compare("sge", step, reach), c.compare("sle", extent, 1)))
+        reach = c.binary("add", reach, c.binary("mul", step, c.binary("sub", extent, 1)))
+    return c.all_of(*tests)
+
+
 def _extent(c: Context, base: Value) -> tuple[ir.Atom, ir.Atom]:
     if base.type == BLOCK:
         return c.offset(base.atom, "PyBytesObject.ob_sval"), ir.word(0)
@@ -242,27 +267,52 @@ def made_by_numpy(c: Context, form: Array, function: object, *arguments: Value |
     """The array that a call gives. A subclass of someone else's may have made anything."""
     made = c.interpret(function, *arguments).atom
     expected = form.reboxed()
-    return c.expect(made, expected, _changed) if form.is_standard else c.guess(made, expected)
+    return c.expect(made, expected, misfit) if form.is_standard else c.guess(made, expected)
 
 
 def stand_in(c: Context, array: Value) -> Value:
     """An object for one operation that cannot keep it. It is slow, but no view escapes."""
     if not isinstance(array.type, View):
         return array
-    layout = layout_of(c, array)
-    address = Value(ty.I64, c.emit("ptrtoint", "i64", layout.data))
-    shape, strides = (ty.Tuple.of(Value(ty.I64, atom) for atom in each) for each in layout[1:3])
-    flag = Value(ty.I64, c.resized(layout.is_writable, "i64", signed=False))
-    dtype = array.type.dtype.str
-    return Value(ty.ANY, c.invoke(_over, base_of(array), dtype, address, shape, strides, flag))
+    dtype, flag = constant(array.type.dtype), boolean(layout_of(c, array).is_writable)
+    return Value(ty.ANY, c.invoke(_stand_in, base_of(array), flag, dtype, *_as_words(c, array)))
 
 
-def _over(
-    base: object, dtype: str, address: int, shape: Axes, strides: Axes, is_writable: int
-) -> object:
-    interface = {"typestr": dtype, "shape": shape, "strides": strides, "version": 3}
+def _stand_in(base: object, is_writable: bool, dtype: DType, *words: int) -> object:
     held = base if type(base) is bytes else np.asarray(base)  # which pins a record's container
     is_frozen = isinstance(held, np.ndarray) and not held.flags.writeable
-    interface["data"] = address, is_frozen or not is_writable
-    found = np.asarray(SimpleNamespace(__array_interface__=interface, held=held))
+    found = _over(dtype, words, is_frozen or not is_writable, held)
     return base._adopted(found) if type(base) is CheckedArray else found
+
+
+def ask_numpy(c: Context, function: Callable[..., object], array: Value, *numbers: Value) -> Value:
+    """What a function gives for a plain array over the same memory.
+
+    It is given only numbers, so a loop that seldom asks can still do without the GIL.
+    """
+    dtype, count = form_of(array).dtype, len(numbers)
+
+    def call(*given: int) -> object:
+        return function(_over(dtype, given[count:]), *given[:count])
+
+    found = c.invoke(markers.OnNumbers(call), *numbers, *_as_words(c, array))
+    keep(c, array)
+    return Value(ty.ANY, found)
+
+
+def keep(c: Context, array: Value) -> None:
+    """Has its memory live until here."""
+    c.do("keep", *(atom for atom in array.atoms if atom.kind == "ref"))
+
+
+def _as_words(c: Context, array: Value) -> list[Value]:
+    """The address, the shape and the strides."""
+    data, shape, strides, _ = layout_of(c, array)
+    return [Value(ty.I64, each) for each in (c.emit("ptrtoint", "i64", data), *shape, *strides)]
+
+
+def _over(dtype: DType, words: Axes, is_frozen: bool = False, held: object = None) -> np.ndarray:
+    axes, ndim = words[1:], len(words) // 2
+    interface = {"typestr": dtype.str, "shape": axes[:ndim], "strides": axes[ndim:], "version": 3}
+    interface["data"] = words[0], is_frozen
+    return np.asarray(SimpleNamespace(__array_interface__=interface, held=held))

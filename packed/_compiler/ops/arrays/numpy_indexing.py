@@ -122,7 +122,7 @@ def _read(c: Context, array: Value, address: ir.Atom, is_indexed: bool = False) 
     item, may_stray = item_in(array), is_indexed or isinstance(array.type, arrays.View)
     number = item.load(c, address, is_unchecked=may_stray and not c.options.boundscheck)
     found = from_item(c, number, item, array.type.cls is CheckedArray)
-    c.do("keep", *(atom for atom in array.atoms if atom.kind == "ref"))
+    arrays.keep(c, array)
     return found
 
 
@@ -193,7 +193,19 @@ def assign(c: Context, array: Value, key: Value, value: Value) -> Value:
     need(isinstance(value.type, ty.Real) and ndim_of_part(c, array, key))
     part = part_of(c, array, key, is_private=True)
     open_to_write(c, part)
-    return c.apply(array_loops.fill, part, converted(c, value, form.item, column))
+    number = converted(c, value, form.item, column)
+    natively = partial(c.apply, array_loops.fill, part, number)
+    by_numpy = partial(arrays.ask_numpy, c, np.ndarray.fill, part, as_pythons(c, number))
+    c.when(_has_whole_items(c, part), natively, by_numpy, likely=True)
+    return Value(ty.NONE)
+
+
+def _has_whole_items(c: Context, array: Value) -> ir.Atom:
+    """True only if no two items share some of their bytes, so that a fill may go in any order."""
+    if (size := item_in(array).size) == 1:
+        return ir.TRUE
+    odd = c.binary("and", c.combine("or", layout_of(c, array).strides), size - 1)
+    return c.any_of(c.compare("eq", odd, 0), arrays.is_spread(c, array))
 
 
 @rule(np.ndarray.fill, Array, ty.Real)

@@ -144,7 +144,7 @@ def typed_call(function: object, c: Context, *arguments: Value, **keywords: Valu
     likely, is_certain = predict(c, function, arguments, keywords)
     made = call_numpy(c, function, arguments, keywords)
     is_certain &= function not in _BY_VALUE and "ndmin" not in keywords
-    return c.expect(made, likely) if is_certain else c.guess(made, likely)
+    return c.expect(made, likely, arrays.misfit) if is_certain else c.guess(made, likely)
 
 
 @rule(operator.getitem, Array, Array, fallback=True)
@@ -197,16 +197,17 @@ def new_array(c: Context, form: Array, shape: list[ir.Atom], is_zeroed: bool = F
     strides: list[ir.Atom] = []
     for extent in reversed(shape):
         overflows = c.emit("mul_overflows", "i1", size, extent)
-        is_valid = c.all_of(c.compare("sge", extent, 0), c.negated(overflows))
+        is_valid = c.all_of(c.fits(Value(ty.I64, extent), ty.LENGTH), c.negated(overflows))
         c.check(is_valid, _no_such_array, dtype, *shape)
         strides.insert(0, size)
-        size = c.binary("mul", size, extent)
+        size = c.binary("mul", size, c.math("smax", extent, 1))  # as NumPy limits even an empty one
+    size = c.select(c.all_of(*map(c.nonzero, shape)), size, 0)
     block = Value(arrays.BLOCK, c.routine("new_block", size, is_zeroed))
     return arrays.view_of(c, block, form, Layout(ir.word(0), shape, strides, ir.TRUE))
 
 
 def _no_such_array(dtype: arrays.DType, *shape: int) -> None:
-    np.empty(shape, dtype)
+    arrays.misfit(np.empty(shape, dtype))
 
 
 def _shape_from(c: Context, given: Value) -> list[ir.Atom]:

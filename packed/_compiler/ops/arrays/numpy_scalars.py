@@ -52,6 +52,9 @@ class NumPyBool(ty.Bool):
 class NumPyInt(ty.Int):
     """An item as it was read. It is Python's int, except to `~`, a comparison and NumPy itself."""
 
+    def widened(self) -> ty.Type:
+        return self  # so that it is still an item in a loop, or as an argument
+
 
 class ColumnInt(NumPyInt):
     """An item of a checked column. Only NumPy takes it for one of its own."""
@@ -161,6 +164,7 @@ def on_singles(function: object, c: Context, *operands: Value) -> Value:
     return from_float(c, c.apply(function, *floats))
 
 
+rule(abs, NumPyBool, first=True)(lambda c, value: value)
 rule(operator.truth, NumPyBool, first=True)(lambda c, value: boolean(value.atom))
 rule(operator.truth, ty.Single)(lambda c, value: c.apply(operator.truth, as_operand(c, value)))
 
@@ -227,11 +231,11 @@ def logical(function: object, c: Context, left: Value, right: Value) -> Value:
     return Value(NumPyBool(), c.binary(_LOGICAL[OPERATORS[function]], left.atom, right.atom))
 
 
-@rule.for_each(COMPARISONS, ty.Int | ty.Float, ty.Int | ty.Float, first=True)
+@rule.for_each(COMPARISONS, ty.Number, ty.Number, first=True)
 def compare(function: object, c: Context, *operands: Value) -> Value:
     """Of an item with a number. It gives NumPy's bool."""
     has_double = not c.options.float32 and any(each.type == ty.F64_FIELD for each in operands)
-    need(has_double or any(type(each.type) is NumPyInt for each in operands))
+    need(has_double or any(type(each.type) in (NumPyInt, NumPyBool) for each in operands))
     return from_float(c, c.apply(function, *(as_pythons(c, each) for each in operands)))
 
 
@@ -268,7 +272,19 @@ def _scaled(ufunc: np.ufunc, c: Context, x: ir.Atom) -> ir.Atom:
 
 
 def _extreme(predicate: str, c: Context, x: ir.Atom, y: ir.Atom) -> ir.Atom:
+    """A NaN wins, and a tie goes to the second."""
     return c.select(c.any_of(c.compare(predicate, x, y), c.compare("uno", x, x)), x, y)
+
+
+def _as_ufunc_does(ufunc: np.ufunc, predicate: str, c: Context, x: ir.Atom, y: ir.Atom) -> ir.Atom:
+    """`minimum` or `maximum`. On some processors the first of two zeros may win."""
+    found = _extreme(predicate, c, x, y)
+    for zero in np.array([0.0, -0.0], np.float32 if x.kind == "f32" else np.float64):
+        if np.signbit(ufunc(zero, -zero)) == np.signbit(zero):
+            sign = c.math("copysign", ir.Literal(x.kind, 1.0), x)
+            has_that_sign = c.compare("oeq", sign, math.copysign(1.0, zero))
+            found = c.select(c.all_of(c.compare("oeq", x, y), has_that_sign), x, found)
+    return found
 
 
 def _sign(c: Context, x: ir.Atom) -> ir.Atom:
@@ -300,8 +316,8 @@ _BY_TYPE: dict[str, tuple[Formula, object]] = {
     "add": (lambda c, x, y: compute(c, "fadd", x, y), operator.add),
     "subtract": (lambda c, x, y: compute(c, "fsub", x, y), operator.sub),
     "multiply": (lambda c, x, y: compute(c, "fmul", x, y), operator.mul),
-    "minimum": (partial(_extreme, "olt"), min),
-    "maximum": (partial(_extreme, "ogt"), max),
+    "minimum": (partial(_as_ufunc_does, np.minimum, "olt"), min),
+    "maximum": (partial(_as_ufunc_does, np.maximum, "ogt"), max),
     "sign": (_sign, None),
 }
 
@@ -313,6 +329,10 @@ def on_numbers(ufunc: np.ufunc, c: Context, *given: Value) -> Value:
     formula, for_ints = _BY_TYPE.get(ufunc.__name__) or (_FORMULAS[ufunc.__name__], None)
     if ufunc.__name__ in _BY_TYPE and all(isinstance(each.type, ty.Int) for each in given):
         return c.apply(need(for_ints), *given)
+    return _on_floats(c, formula, *given)
+
+
+def _on_floats(c: Context, formula: Formula, *given: Value) -> Value:
     operands = [as_operand(c, each) for each in given]
     types = [each.type for each in operands]
     width = ty.F32_FIELD if ty.F32_FIELD in types and ty.F64_FIELD not in types else ty.F64_FIELD
@@ -327,4 +347,7 @@ rule(np.sign, ty.Int)(lambda c, x: c.apply(max, -1, c.apply(min, x, 1)))
 @rule(np.clip, Number, Number, Number)
 def clip(c: Context, number: Value, low: Value, high: Value) -> Value:
     """The number comes second, so that a zero keeps its sign."""
-    return c.apply(np.minimum, high, c.apply(np.maximum, low, number))
+    if all(isinstance(each.type, ty.Int) for each in (number, low, high)):
+        return c.apply(min, high, c.apply(max, low, number))
+    raised = _on_floats(c, partial(_extreme, "ogt"), low, number)
+    return _on_floats(c, partial(_extreme, "olt"), high, raised)

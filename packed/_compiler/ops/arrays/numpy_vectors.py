@@ -19,7 +19,14 @@ from packed._columns.checked.array import CheckedArray
 from packed._columns.checked.float32 import too_large
 from packed._compiler import ir
 from packed._compiler.infer import Context, Value, constant, need, rule, ty
-from packed._compiler.ops.arrays.numpy_arrays import Array, array_type, form_of, stand_in
+from packed._compiler.ops.arrays.numpy_arrays import (
+    Array,
+    array_type,
+    ask_numpy,
+    form_of,
+    is_spread,
+    stand_in,
+)
 from packed._compiler.ops.arrays.numpy_indexing import ndim_of_part, open_to_write, part_of
 from packed._compiler.ops.arrays.numpy_results import new_array
 from packed._compiler.ops.arrays.numpy_scalars import Number, as_operand, from_item, with_its_width
@@ -64,14 +71,6 @@ def _bytes_of(c: Context, layout: Layout, size: int) -> tuple[ir.Atom, ir.Atom]:
     return c.math("umin", first, last), c.binary("add", c.math("umax", first, last), size)
 
 
-def _is_spread(c: Context, vector: Value) -> ir.Atom:
-    """Whether no two of its items share a byte."""
-    if form_of(vector).is_dense:
-        return ir.TRUE
-    (stride,), size = layout_of(c, vector).strides, item_in(vector).size
-    return c.any_of(c.compare("sge", stride, size), c.compare("sle", stride, -size))
-
-
 def _line_up(c: Context, target: Value, source: Value) -> ir.Atom:
     """Whether each item of the source can be read just before that of the target is written."""
     one, other = layout_of(c, target), layout_of(c, source)
@@ -82,7 +81,7 @@ def _line_up(c: Context, target: Value, source: Value) -> ir.Atom:
         is_in_step = c.compare("eq", one.strides[0], other.strides[0])
         ways.append(c.all_of(c.compare("eq", one.data, other.data), is_in_step))
     is_as_long = c.compare("eq", one.shape[0], other.shape[0])
-    return c.all_of(is_as_long, c.any_of(*ways), _is_spread(c, target))
+    return c.all_of(is_as_long, c.any_of(*ways), is_spread(c, target))
 
 
 def _into(c: Context, result: Value, is_simple: ir.Atom, called: object, *operands: Value) -> Value:
@@ -116,7 +115,7 @@ def combined(function: object, c: Context, *operands: Value) -> Value:
 def update(function: object, c: Context, target: Value, operand: Value) -> Value:
     open_to_write(c, target, "output array")
     is_array = isinstance(operand.type, Array)
-    is_simple = _line_up(c, target, operand) if is_array else _is_spread(c, target)
+    is_simple = _line_up(c, target, operand) if is_array else is_spread(c, target)
     return _into(c, target, is_simple, function, target, operand)
 
 
@@ -162,6 +161,7 @@ def assign_items(c: Context, array: Value, key: Value, items: Value) -> Value:
             c.apply(operator.setitem, target, index, item)
 
     fits = c.compare("eq", open_to_write(c, target).shape[0], len(items.parts))
+    fits = c.all_of(fits, is_spread(c, target))
     c.when(fits, natively, partial(_assign_by_numpy, c, target, items), likely=True)
     return Value(ty.NONE)
 
@@ -230,7 +230,18 @@ def mean(c: Context, vector: Value) -> Value:
 
 @rule.for_each([*_MIN, np.amin, *_MAX, np.amax], _is_vector)
 def extreme(function: object, c: Context, vector: Value) -> Value:
-    return c.apply(array_loops.extreme, vector, constant(function in (*_MIN, np.amin)))
+    """Which of two zeros NumPy gives depends on the processor, and on where they lie."""
+    is_least, item = function in (*_MIN, np.amin), item_in(vector)
+    best = c.apply(array_loops.extreme, vector, constant(is_least))
+    if item.kind != "f":
+        return best
+
+    def by_numpy() -> Value:
+        found = ask_numpy(c, lambda a: float(a.min() if is_least else a.max()), vector)
+        return from_item(c, c.expect(found, ty.FLOAT), item)
+
+    is_tied = c.apply(array_loops.has_other_zero, vector, best).atom
+    return c.either(is_tied, by_numpy, lambda: best, likely=False)
 
 
 @rule.for_each([*_DOT, operator.matmul], _is_vector, _is_vector)

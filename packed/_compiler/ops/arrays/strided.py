@@ -12,8 +12,6 @@ from packed._compiler.ops.storage.codecs import Integer, Real
 from packed._compiler.ops.storage.places import Location, Slot
 from packed._records.annotations import info_of
 
-EXTENT = ir.Access(ir.Region.SHAPE, bounds=(ty.LENGTH.low, ty.LENGTH.high))
-
 
 class Item(NamedTuple):
     """The type of the numbers. `kind` is "b", "i", "u" or "f", as in NumPy."""

@@ -65,7 +65,7 @@ def is_arithmetic(operation: ir.Operation) -> bool:
         return False
     if type(function) is BuiltinFunctionType and function.__module__ in ("_operator", "math"):
         return True
-    return any(function is each for each in (pow, float, round))
+    return type(function) is markers.OnNumbers or any(function is f for f in (pow, float, round))
 
 
 def usual_operations(blocks: Iterable[ir.Block]) -> list[ir.Operation]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, MutableSequence
+from collections.abc import Callable, MutableSequence
 
 Vector = MutableSequence[float]
 _LANES, _BLOCK = 8, 128
@@ -104,21 +104,3 @@ def combine(
             result[index] = function(item_at(first, index))
         else:
             result[index] = function(item_at(first, index), item_at(second, index))
-
-
-def indexes_of_line(length: int) -> Iterator[tuple[int]]:
-    for i in range(length):
-        yield (i,)
-
-
-def indexes_of_plane(rows: int, columns: int) -> Iterator[tuple[int, int]]:
-    for i in range(rows):
-        for j in range(columns):
-            yield i, j
-
-
-def indexes_of_cube(planes: int, rows: int, columns: int) -> Iterator[tuple[int, int, int]]:
-    for i in range(planes):
-        for j in range(rows):
-            for k in range(columns):
-                yield i, j, k

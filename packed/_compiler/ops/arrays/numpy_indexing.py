@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -28,7 +29,6 @@ from packed._compiler.stdlib import array_loops
 _Compound = ty.Tuple | Slice | ty.Union
 _ELLIPSIS = ty.Known(...)
 _MOST_CASES = 16
-_INDEXES = array_loops.indexes_of_line, array_loops.indexes_of_plane, array_loops.indexes_of_cube
 
 
 def _out_of_bounds(index: int, axis: int, size: int) -> NoReturn:
@@ -279,8 +279,11 @@ def shape_in(given: Sequence[Value]) -> Sequence[Value]:
 @rule(np.ndindex, ty.Int | ty.Tuple, ...)
 def indexes_within(c: Context, *given: Value) -> Value:
     shape = shape_in(given)
-    need(0 < len(shape) <= len(_INDEXES) and all(isinstance(n.type, ty.Int) for n in shape))
+    need(0 < len(shape) <= 3 and all(isinstance(n.type, ty.Int) for n in shape))
     need(c.assumptions.holds("fuses", c.site))
     for extent in shape:
         c.check(c.fits(extent, ty.LENGTH), np.empty, extent)
-    return c.apply(_INDEXES[len(shape) - 1], *shape)
+    axes = [c.apply(range, extent) for extent in shape]
+    if len(axes) == 1:
+        return c.apply(map, intrinsics.build_tuple, *axes)
+    return c.apply(itertools.product, *axes)

@@ -114,6 +114,10 @@ def _field_sample(field: ty.Type) -> NDArray[np.generic]:
     return np.asarray(array_class(info).zeros(1)[0])
 
 
+def is_vector(given: ty.Type) -> bool:
+    return isinstance(given, Array) and given.ndim == 1 and given.is_standard
+
+
 def predict(c: Context, called: object, given: Arguments, named: Keywords) -> tuple[ty.Type, bool]:
     """The likely type of a call's result, and whether that is certain. With none, it declines."""
     assert callable(called)
@@ -137,6 +141,7 @@ def call_numpy(c: Context, function: object, arguments: Arguments, keywords: Key
     return c.interpret(function, *(with_its_width(c, each) for each in arguments), **named).atom
 
 
+@rule.for_each([operator.getitem], is_vector, is_vector, fallback=True)
 @rule.for_each(_CALLED, ..., keywords=True, fallback=True)
 @rule.for_each([operator.neg, operator.invert, abs], Array, fallback=True)
 @rule.for_each([*OPERATORS, *COMPARISONS], Array, ty.Type, either_order=True, fallback=True)
@@ -145,14 +150,6 @@ def typed_call(function: object, c: Context, *arguments: Value, **keywords: Valu
     made = call_numpy(c, function, arguments, keywords)
     is_certain &= function not in _BY_VALUE and "ndmin" not in keywords
     return c.expect(made, likely, arrays.misfit) if is_certain else c.guess(made, likely)
-
-
-@rule(operator.getitem, Array, Array, fallback=True)
-def selection(c: Context, array: Value, key: Value) -> Value:
-    """By a mask or by an array of indexes."""
-    form, by = form_of(array), form_of(key)
-    need(form.is_standard and form.ndim == by.ndim == 1 and by.item.kind != "f")
-    return made_by_numpy(c, replace(form, is_dense=True), operator.getitem, array, key)
 
 
 @rule(np.reshape, Array, ty.Int | ty.Tuple)

@@ -28,7 +28,7 @@ from packed._compiler.ops.arrays.numpy_arrays import (
     stand_in,
 )
 from packed._compiler.ops.arrays.numpy_indexing import ndim_of_part, open_to_write, part_of
-from packed._compiler.ops.arrays.numpy_results import new_array
+from packed._compiler.ops.arrays.numpy_results import is_vector, new_array
 from packed._compiler.ops.arrays.numpy_scalars import Number, as_operand, from_item, with_its_width
 from packed._compiler.ops.arrays.strided import Item, Layout, item_in, layout_of
 from packed._compiler.ops.attributes import from_class
@@ -50,13 +50,9 @@ _SUM, _MIN, _MAX, _DOT = (
 rule(array_loops.item_at, Number, ty.Int)(lambda c, number, index: number)
 
 
-def _is_vector(given: ty.Type) -> bool:
-    return isinstance(given, Array) and given.ndim == 1 and given.is_standard
-
-
 def _is_floats(given: ty.Type) -> bool:
     """Whether it is a plain vector of floats."""
-    return _is_vector(given) and given.cls is np.ndarray and cast(Array, given).item.kind == "f"
+    return is_vector(given) and given.cls is np.ndarray and cast(Array, given).item.kind == "f"
 
 
 def _is_operand(given: ty.Type) -> bool:
@@ -215,7 +211,7 @@ def most_at_once(c: Context, vector: Value) -> Value:
     return Value(ty.LENGTH, c.select(c.nonzero(odd), _BUFFER, length))
 
 
-@rule(_SUM, _is_vector)
+@rule(_SUM, is_vector)
 def total(c: Context, vector: Value) -> Value:
     if (item := item_in(vector)).kind == "f":
         return _unless_overflowed(c, _summed(c, array_loops.pairwise_total, item, vector), vector)
@@ -228,7 +224,7 @@ def mean(c: Context, vector: Value) -> Value:
     return c.apply(np.divide, total(c, vector), c.apply(len, vector))
 
 
-@rule.for_each([*_MIN, np.amin, *_MAX, np.amax], _is_vector)
+@rule.for_each([*_MIN, np.amin, *_MAX, np.amax], is_vector)
 def extreme(function: object, c: Context, vector: Value) -> Value:
     """Which of two zeros NumPy gives depends on the processor, and on where they lie."""
     is_least, item = function in (*_MIN, np.amin), item_in(vector)
@@ -244,7 +240,7 @@ def extreme(function: object, c: Context, vector: Value) -> Value:
     return c.either(is_tied, by_numpy, lambda: best, likely=False)
 
 
-@rule.for_each([*_DOT, operator.matmul], _is_vector, _is_vector)
+@rule.for_each([*_DOT, operator.matmul], is_vector, is_vector)
 def dot(function: object, c: Context, first: Value, second: Value) -> Value:
     one, other = item_in(first), item_in(second)
     need((one.kind, one.size) == (other.kind, other.size) and one.kind != "b")
@@ -260,7 +256,7 @@ def dot(function: object, c: Context, first: Value, second: Value) -> Value:
     return _unless_overflowed(c, result, first, second)
 
 
-@rule(np.linalg.norm, _is_vector)
+@rule(np.linalg.norm, is_vector)
 def norm(c: Context, vector: Value) -> Value:
     need(item_in(vector).kind == "f")
     return c.apply(np.sqrt, _summed(c, array_loops.dot, item_in(vector), vector, vector))

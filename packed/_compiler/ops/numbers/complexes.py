@@ -95,20 +95,14 @@ def quotient(function: object, c: Context, left: Value, right: Value) -> Value:
         return by_python()
     if _KEEPS_REALS and right.type != COMPLEX:
         return Value(COMPLEX, do("fdiv", a, x), do("fdiv", b, x))
-
-    def scaled(large: ir.Atom, small: ir.Atom, above: Callable[[ir.Atom], Pair]) -> Value:
-        ratio = do("fdiv", small, large)
-        below = do("fadd", large, do("fmul", small, ratio))
-        return Value(COMPLEX, *(do("fdiv", part, below) for part in above(ratio)))
-
-    def by_real(ratio: ir.Atom) -> Pair:
-        return do("fadd", a, do("fmul", b, ratio)), do("fsub", b, do("fmul", a, ratio))
-
-    def by_imaginary(ratio: ir.Atom) -> Pair:
-        return do("fadd", do("fmul", a, ratio), b), do("fsub", do("fmul", b, ratio), a)
-
     is_wide = c.compare("oge", c.math("fabs", x), c.math("fabs", y))
-    plain = c.either(is_wide, lambda: scaled(x, y, by_real), lambda: scaled(y, x, by_imaginary))
+    large, small = c.select(is_wide, x, y), c.select(is_wide, y, x)
+    ratio = do("fdiv", small, large)
+    below = do("fadd", large, do("fmul", small, ratio))
+    a_scaled, b_scaled = do("fmul", a, ratio), do("fmul", b, ratio)
+    real = c.select(is_wide, do("fadd", a, b_scaled), do("fadd", a_scaled, b))
+    imaginary = c.select(is_wide, do("fsub", b, a_scaled), do("fsub", b_scaled, a))
+    plain = Value(COMPLEX, do("fdiv", real, below), do("fdiv", imaginary, below))
     return _recovered(c, plain, by_python)
 
 

@@ -227,8 +227,7 @@ def to_int(function: object, c: Context, value: Value) -> Value:
 
 
 # For each function of libm: given the result y, whether Python accepts the operand x.
-Domain = Callable[[Context, ir.Atom, ir.Atom], ir.Atom]
-_DOMAINS: dict[str, Domain | None] = {
+_DOMAINS: dict[str, Callable[..., ir.Atom] | None] = {
     **dict.fromkeys(("fabs", "atan", "tanh", "asinh", "erf", "erfc", "cbrt")),
     **dict.fromkeys(("exp", "exp2", "expm1", "sinh", "cosh"), has_not_overflowed),
     **dict.fromkeys(("sin", "cos", "tan"), lambda c, y, x: is_not_infinite(c, x)),
@@ -238,11 +237,12 @@ _DOMAINS: dict[str, Domain | None] = {
     "log1p": lambda c, y, x: c.compare("ugt", x, -1.0),
     "acosh": lambda c, y, x: c.compare("uge", x, 1.0),
     "atanh": lambda c, y, x: c.compare("ult", c.math("fabs", x), 1.0),
+    "fmod": lambda c, y, x, by: c.any_of(c.compare("ord", y, y), c.compare("uno", x, by)),
 }
 
 
-@rule.for_each([vars(math)[name] for name in _DOMAINS], ty.Real)
-@rule.for_each([math.atan2, math.copysign], ty.Real, ty.Real)
+@rule.for_each([vars(math)[name] for name in _DOMAINS if name != "fmod"], ty.Real)
+@rule.for_each([math.atan2, math.copysign, math.fmod], ty.Real, ty.Real)
 def by_libm(function: Callable[..., float], c: Context, *given: Value) -> Value:
     result, operands = math_operands(c, *given)
     found = c.math(function.__name__, *operands, flags=None if given[1:] else c.options.fastmath)
@@ -271,15 +271,6 @@ def logarithm_to_base(c: Context, value: Value, base: Value) -> Value:
 def by_python(function: object, c: Context, *operands: Value) -> Value:
     """For what CPython has its own code for. The result is still a float."""
     return c.invoke_as(ty.FLOAT, function, *operands)
-
-
-@rule(math.fmod, ty.Real, ty.Real)
-def remainder_toward_zero(c: Context, left: Value, right: Value) -> Value:
-    result, (x, y) = math_operands(c, left, right)
-    rest = c.math("fmod", x, y)
-    is_valid = c.any_of(c.compare("ord", rest, rest), c.compare("uno", x, y))
-    check_domain(c, lambda: is_valid, math.fmod, x, y)
-    return Value(result, rest)
 
 
 @rule(math.hypot, ty.Real, ...)

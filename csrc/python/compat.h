@@ -309,6 +309,45 @@ static inline uint64_t dict_version(PyObject *dict)
 #endif
 }
 
+/* These three tell whether this thread has called a Python function. The interpreter puts a frame
+ * at the top of its data stack, or else notes that top in the chunk and starts another. It reads
+ * neither place until it has written there, so both can be marked meanwhile. */
+static inline void forget_python_calls(void)
+{
+#if KNOWS_INTERNALS
+    PyThreadState *thread = PyThreadState_Get();
+    if (thread->datastack_chunk != NULL) {
+        thread->datastack_chunk->top = 0;
+    }
+    if (thread->datastack_top != thread->datastack_limit) {
+        *thread->datastack_top = (PyObject *)thread;
+    }
+#endif
+}
+
+static inline void note_python_call(void)
+{
+#if KNOWS_INTERNALS
+    PyThreadState *thread = PyThreadState_Get();
+    if (thread->datastack_chunk != NULL) {
+        thread->datastack_chunk->top = 1;
+    }
+#endif
+}
+
+/* It may be true in vain. Resuming a generator is not a call. */
+static inline bool has_called_python(void)
+{
+#if KNOWS_INTERNALS
+    PyThreadState *thread = PyThreadState_Get();
+    PyObject **top = thread->datastack_top;
+    return thread->datastack_chunk == NULL || thread->datastack_chunk->top != 0 ||
+           (top != thread->datastack_limit && *top != (PyObject *)thread);
+#else
+    return true;
+#endif
+}
+
 /* The number of direct subclasses, or -1 where only `__subclasses__` can tell. */
 static inline Py_ssize_t count_subclasses_quickly(PyTypeObject *cls)
 {

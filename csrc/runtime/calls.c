@@ -81,7 +81,7 @@ static PyObject *invoke_object(const char *format, PyObject *function, PyObject 
     va_start(values, names);
     PyObject *result = call_with(format, function, names, &values);
     va_end(values);
-    return result;
+    return rechecked_call(result);
 }
 
 static PyObject *object_or_number(PyObject *object, int64_t bits, bool is_float)
@@ -104,7 +104,7 @@ static PyObject *call_on_numbers(PyObject *function, PyObject *left, int64_t lef
     PyObject *result = right ? PyObject_Vectorcall(function, operands, 2, NULL) : NULL;
     Py_XDECREF(left);
     Py_XDECREF(right);
-    return result;
+    return rechecked(result, NULL);
 }
 
 static void fail_check(const char *format, PyObject *function, ...)
@@ -179,6 +179,9 @@ int handle_signals(void)
         PyEval_RestoreThread(PyEval_SaveThread()); /* the main thread may be waiting to run them */
     }
     int result = Py_MakePendingCalls();
+    if (state == PyGILState_LOCKED && recheck() < 0) { /* a nogil loop reads names as they were */
+        result = -1;
+    }
     PyGILState_Release(state);
     return result;
 }

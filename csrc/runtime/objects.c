@@ -2,9 +2,6 @@
 #include "builtins/builtins.h"
 #include "memory/memory.h"
 
-typedef PyObject *(*FastMethod)(PyObject *, PyObject *const *, Py_ssize_t);
-typedef PyObject *(*FastMethodWithKeywords)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
-
 static PyObject *small_ints[257]; /* Python's own, which are quicker to reach here */
 
 static PyObject *box_int(int64_t value)
@@ -103,18 +100,6 @@ static PyObject *take_from_list(PyListObject *list, int64_t index)
     return item;
 }
 
-static PyObject *dict_item(PyObject *dict, PyObject *key, PyObject *absent)
-{
-    PyObject *found;
-    return PyDict_GetItemRef(dict, key, &found) == 0 ? Py_NewRef(absent) : found;
-}
-
-/* dict's own, which calls the `__missing__` of a subclass. */
-static PyObject *dict_subscript(PyObject *dict, PyObject *key)
-{
-    return PyDict_Type.tp_as_mapping->mp_subscript(dict, key);
-}
-
 /* The collector is not let in while the dict is made, so that this runs no Python code. */
 static int has_own_attribute(PyObject *object, PyObject *name)
 {
@@ -129,30 +114,6 @@ static int has_own_attribute(PyObject *object, PyObject *name)
     return found;
 }
 
-/* A method of a class that is written in C, with as many arguments as come before a NULL. The usual
- * calls go straight to its function, and the others get their answer or error from CPython. */
-static PyObject *call_c_method(PyMethodDescrObject *method, PyObject *self, PyObject *a,
-                               PyObject *b, PyObject *c)
-{
-    PyObject *arguments[] = {self, a, b, c};
-    Py_ssize_t count = !!a + !!b + !!c;
-    PyCFunction function = method->d_method->ml_meth;
-    void (*untyped)(void) = (void (*)(void))function;
-    int flags = method->d_method->ml_flags & ~METH_COEXIST;
-    if (PyObject_TypeCheck(self, PyDescr_TYPE(method))) {
-        if (flags == (count ? METH_O : METH_NOARGS) && count <= 1) {
-            return function(self, a);
-        }
-        if (flags == METH_FASTCALL) {
-            return ((FastMethod)untyped)(self, arguments + 1, count);
-        }
-        if (flags == (METH_FASTCALL | METH_KEYWORDS)) {
-            return ((FastMethodWithKeywords)untyped)(self, arguments + 1, count, NULL);
-        }
-    }
-    return PyObject_Vectorcall((PyObject *)method, arguments, (size_t)count + 1, NULL);
-}
-
 static int is_exception(PyObject *object)
 {
     return PyExceptionInstance_Check(object);
@@ -162,35 +123,6 @@ static int is_method(PyObject *object, PyObject *function, PyObject *instance)
 {
     return PyMethod_Check(object) && PyMethod_GET_FUNCTION(object) == function &&
            PyMethod_GET_SELF(object) == instance;
-}
-
-static int is_true(PyObject *object)
-{
-    return PyObject_IsTrue(object);
-}
-
-static int64_t length_of(PyObject *object)
-{
-    return PyObject_Size(object);
-}
-
-static PyObject *next_item(PyObject *iterator)
-{
-    return PyIter_Next(iterator);
-}
-
-/* `next(iterator)`. A generator's own StopIteration has its result, so it is kept. */
-static PyObject *next_or_stop(PyObject *iterator)
-{
-    if (!PyIter_Check(iterator)) {
-        return PyErr_Format(PyExc_TypeError, "'%.200s' object is not an iterator",
-                            Py_TYPE(iterator)->tp_name);
-    }
-    PyObject *item = Py_TYPE(iterator)->tp_iternext(iterator);
-    if (item == NULL && !PyErr_Occurred()) {
-        PyErr_SetNone(PyExc_StopIteration);
-    }
-    return item;
 }
 
 static int has_raised(void)
@@ -236,7 +168,7 @@ static PyObject *load_from_module(PyObject *module, PyObject *name, PyObject *po
 {
     bool is_plain = PyModule_CheckExact(module);
     PyObject *found = is_plain ? found_at(PyModule_GetDict(module), name, position) : NULL;
-    return found ? found : PyObject_GetAttr(module, name);
+    return found ? found : rechecked(PyObject_GetAttr(module, name), NULL);
 }
 
 static PyObject *load_global(PyObject *globals, PyObject *builtins, PyObject *name,
@@ -260,6 +192,12 @@ static PyObject *load_cell(PyObject *cell, PyObject *failure, PyObject *name)
 {
     PyObject *content = PyCell_Get(cell);
     return content ? content : PyObject_CallOneArg(failure, name);
+}
+
+/* Compiled code looks up each name that it stores, so the watches need no test. */
+static int store_global(PyObject *globals, PyObject *name, PyObject *value)
+{
+    return PyDict_SetItem(globals, name, value);
 }
 
 static int store_cell(PyObject *cell, PyObject *content)
@@ -286,10 +224,6 @@ static PyObject *raise_object(PyObject *module, PyObject *error)
     return NULL;
 }
 
-#define ARITHMETIC(name)                                                                           \
-    ROUTINE(PyNumber_##name, "ref ref -> ref", ANYTHING | PROTOCOL),                               \
-        ROUTINE(PyNumber_InPlace##name, "ref ref -> ref", ANYTHING | PROTOCOL)
-
 int export_objects(PyObject *runtime)
 {
     static PyMethodDef raising = {"raise_object", raise_object, METH_O};
@@ -303,46 +237,19 @@ int export_objects(PyObject *runtime)
         ROUTINE(append_to_list, "ref ref -> i32", LOOKS | WRITES | FAILS),
         ROUTINE(list_item, "ref i64 -> ref", LOOKS | FAILS),
         ROUTINE(is_method, "ref ref ref -> i32", LOOKS),
-        ROUTINE(is_true, "ref -> i32", ANYTHING | PROTOCOL),
-        ROUTINE(length_of, "ref -> i64", ANYTHING | PROTOCOL),
-        /* NULL if the iterator is exhausted or has raised, which has_raised tells apart. */
-        ROUTINE(next_item, "ref -> ref", (ANYTHING & ~FAILS) | PROTOCOL),
-        ROUTINE(next_or_stop, "ref -> ref", ANYTHING | PROTOCOL),
+        ROUTINE(PyObject_Size, "ref -> i64", LOOKS), /* for a class of C that cannot fail */
         ROUTINE(has_raised, "-> i32", LOOKS | FAILS),
         ROUTINE(look_up_name, "ref ref i64 -> ptr", READS),
         ROUTINE(load_global, "ref ref ref ref -> ref", LOOKS | FAILS),
+        ROUTINE(store_global, "ref ref ref -> i32", ANYTHING),
         ROUTINE(load_from_module, "ref ref ref -> ref", ANYTHING),
         ROUTINE(load_cell, "ref ref ref -> ref", LOOKS | FAILS),
         ROUTINE(store_cell, "ref ref -> i32", ANYTHING),
         ROUTINE(leave_generator, "->", ANYTHING & ~FAILS),
         ROUTINE(take_from_list, "ref i64 -> ref", LOOKS | WRITES | FAILS),
-        ROUTINE(dict_item, "ref ref ref -> ref", ANYTHING),
-        ROUTINE(dict_subscript, "ref ref -> ref", ANYTHING),
         ROUTINE(has_own_attribute, "ref ref -> i32", LOOKS | FAILS),
-        ROUTINE(call_c_method, "ref ref ref ref ref -> ref", ANYTHING | CALLS),
-        ROUTINE(PyDict_SetItem, "ref ref ref -> i32", ANYTHING),
-        ROUTINE(PyDict_Update, "ref ref -> i32", ANYTHING),
-        ROUTINE(PyObject_GetIter, "ref -> ref", ANYTHING | PROTOCOL),
-        ROUTINE(PyObject_Call, "ref ref ref -> ref", ANYTHING | CALLS),
         ROUTINE(is_exception, "ref -> i32", LOOKS),
-        ROUTINE(PyObject_GetAttr, "ref ref -> ref", ANYTHING | PROTOCOL),
-        ROUTINE(PyObject_SetAttr, "ref ref ref -> i32", ANYTHING | PROTOCOL),
-        ROUTINE(PyObject_GetItem, "ref ref -> ref", ANYTHING | PROTOCOL),
-        ROUTINE(PyObject_SetItem, "ref ref ref -> i32", ANYTHING | PROTOCOL),
-        ROUTINE(PyObject_DelItem, "ref ref -> i32", ANYTHING | PROTOCOL),
-        ROUTINE(PySet_Add, "ref ref -> i32", ANYTHING),
-        ROUTINE(PyObject_RichCompare, "ref ref i32 -> ref", ANYTHING | PROTOCOL),
-        ROUTINE(PySequence_Contains, "ref ref -> i32", ANYTHING | PROTOCOL),
         ROUTINE(PyErr_GivenExceptionMatches, "ref ref -> i32", LOOKS),
-        ARITHMETIC(Add),
-        ARITHMETIC(Subtract),
-        ARITHMETIC(Multiply),
-        ARITHMETIC(TrueDivide),
-        ARITHMETIC(FloorDivide),
-        ARITHMETIC(Remainder),
-        ARITHMETIC(And),
-        ARITHMETIC(Or),
-        ARITHMETIC(Xor),
         NUMBER("DIGIT_BITS", 8 * sizeof(digit)),
         NUMBER("PyLongObject.digits", (char *)first_digit(Py_True) - (char *)Py_True),
         OFFSET(PyObject, ob_type),

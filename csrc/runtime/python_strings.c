@@ -12,7 +12,7 @@ static PyObject *append_or_add(PyObject *left, PyObject *right, int64_t in_place
     }
     PyObject *sum = in_place ? PyNumber_InPlaceAdd(left, right) : PyNumber_Add(left, right);
     Py_DECREF(left);
-    return sum;
+    return rechecked(sum, NULL);
 }
 
 /* Of as many strs as come before a NULL. */
@@ -66,6 +66,11 @@ static PyObject *substring(PyObject *string, int64_t first, int64_t last)
     return PyBytes_Check(string)
                ? PyBytes_FromStringAndSize(PyBytes_AS_STRING(string) + start, count)
                : PyUnicode_Substring(string, start, start + count);
+}
+
+static int has_substring(PyObject *string, PyObject *part)
+{
+    return PySequence_Contains(string, part);
 }
 
 /* One more than the index, so that only a failure is negative. */
@@ -125,16 +130,12 @@ int export_strings(PyObject *runtime)
         ROUTINE(box_character, "i64 -> ref", ALLOCATES | BOXES),
         ROUTINE(substring, "ref i64 i64 -> ref", LOOKS | FAILS),
         ROUTINE(find_in_str, "ref ref i64 i64 i64 -> i64", LOOKS | FAILS),
+        ROUTINE(has_substring, "ref ref -> i32", LOOKS | FAILS),
         ROUTINE(decimal_digits, "i64 -> ref", LOOKS | FAILS),
         ROUTINE(parse_int, "ref -> ref", ANYTHING),
         ROUTINE(PyFloat_FromString, "ref -> ref", ANYTHING),
-        ROUTINE(PyObject_ASCII, "ref -> ref", ANYTHING | PROTOCOL),
-        ROUTINE(PyObject_Format, "ref ref -> ref", ANYTHING | PROTOCOL),
         ROUTINE(PyObject_Hash, "ref -> i64", LOOKS),
-        ROUTINE(PyObject_Repr, "ref -> ref", ANYTHING | PROTOCOL),
-        ROUTINE(PyObject_Str, "ref -> ref", ANYTHING | PROTOCOL),
         ROUTINE(PyUnicode_GetLength, "ref -> i64", LOOKS | FAILS),
-        ROUTINE(PyUnicode_Join, "ref ref -> ref", ANYTHING),
         ROUTINE(PyUnicode_Tailmatch, "ref ref i64 i64 i32 -> i64", LOOKS | FAILS),
         OFFSET(PyASCIIObject, length),
         OFFSET(PyASCIIObject, state),

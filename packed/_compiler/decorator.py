@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar, overload
 if TYPE_CHECKING:
     from packed._compiler.options import Options
     from packed._compiler.runtime.dispatcher import Version
+    from packed._compiler.runtime.watches import Change
 
 _F = TypeVar("_F", bound=Callable[..., object])
 
@@ -45,7 +46,7 @@ def compile_version(
     function: FunctionType,
     arguments: tuple[object, ...],
     options: Options,
-    changed: frozenset[tuple[int, str]],
+    changed: frozenset[Change],
 ) -> Version | None:
     """Pickles name this function."""
     from packed._compiler.runtime.interrupts import holding_back_ctrl_c

@@ -20,6 +20,7 @@ from packed._compiler.llvm.machine_code import compile_module
 from packed._compiler.options import Options
 from packed._compiler.runtime.dispatcher import Version, compiling
 from packed._compiler.runtime.interrupts import holding_back_ctrl_c, holding_back_signals
+from packed._compiler.runtime.watches import Change
 from packed._compiler.transforms import side_exits
 
 # Each is given the name of a stage and a function that has been through it. The tests add one.
@@ -30,7 +31,7 @@ def compile_version(
     function: FunctionType,
     arguments: tuple[object, ...],
     options: Options,
-    changed: frozenset[tuple[int, str]],
+    changed: frozenset[Change],
 ) -> Version | None:
     """Machine code for arguments like these, or None if the function is to be interpreted."""
     code = function.__code__
@@ -47,7 +48,7 @@ def compile_version(
         return None  # it is compiled where a compiled loop takes its items
     # 2. Statements to typed IR, by the rules in `ops`.
     ops.load()
-    assumptions = Assumptions(refuted={("kept", *name) for name in changed})
+    assumptions = Assumptions(refuted={*changed})
     entry, types, findings = infer(
         function, arguments, options, assumptions, with_findings=options.strict
     )
@@ -70,7 +71,8 @@ def version_of(
     for general in generals:
         general.compile = partial(_compile_general, cache)
     watches, signature = tuple(assumptions.watches.values()), tuple(map(str, types))
-    return Version(machine_code.address, watches, signature, machine_code.llvm, machine_code)
+    code, runs_python = machine_code, not assumptions.holds("no Python")
+    return Version(code.address, watches, signature, code.llvm, code, runs_python)
 
 
 def _compile_general(cache: Path | None, general: side_exits.General) -> None:

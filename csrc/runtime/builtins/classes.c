@@ -17,7 +17,7 @@ static int find_own_data(PyObject *cls, PyObject *name, PyObject **found)
 static PyObject *load_class_data(PyObject *cls, PyObject *name)
 {
     PyObject *found;
-    return find_own_data(cls, name, &found) ? found : PyObject_GetAttr(cls, name);
+    return find_own_data(cls, name, &found) ? found : rechecked(PyObject_GetAttr(cls, name), NULL);
 }
 
 static int store_class_data(PyObject *cls, PyObject *name, PyObject *value)

@@ -318,7 +318,6 @@ static int export_accessors(PyObject *runtime)
     const Export table[] = {
         ROUTINE(look_up_attribute, "ref ref i64 -> ptr", READS),
         ROUTINE(swap_attribute, "ref ref ref i64 -> ref", LOOKS | WRITES),
-        ROUTINE(PyObject_GenericSetAttr, "ref ref ref -> i32", ANYTHING),
         {NULL},
     };
     return export_table(runtime, table) < 0

@@ -50,6 +50,7 @@ static Py_NO_INLINE int ask_if_less(PyObject *heap, PyObject *a, PyObject *b)
     int answer = PyObject_RichCompareBool(a, b, Py_LT);
     Py_DECREF(a);
     Py_DECREF(b);
+    answer = recheck_after(NULL) < 0 ? -1 : answer;
     if (answer >= 0 && PyList_GET_SIZE(heap) != length) {
         PyErr_SetString(PyExc_RuntimeError, "list changed size during iteration");
         return -1;

@@ -60,7 +60,8 @@ static void put_in_tuple(PyObject *tuple, int64_t index, PyObject *item)
 /* A frozenset takes items only while it has one reference, which here is the tuple's. */
 static int add_to_held_set(PyObject *holder, PyObject *item)
 {
-    return PySet_Add(PyTuple_GET_ITEM(holder, 0), item);
+    int status = PySet_Add(PyTuple_GET_ITEM(holder, 0), item);
+    return recheck_after(NULL) < 0 ? -1 : status;
 }
 
 int export_tuples(PyObject *runtime)

@@ -13,8 +13,7 @@
 /* Levels of recursion that the compiler has, however near the program is to Python's limit. */
 #define COMPILER_DEPTH 500
 
-/* What machine code returns, having done nothing, for arguments that are not for it. */
-static PyObject *mismatch;
+PyObject *mismatch;
 
 /* One thread compiles at a time. The lock is recursive, so whoever has it and finds `is_compiling`
  * set is interrupting a compilation of its own. Both are kept in C, out of Ctrl-C's reach. */
@@ -23,16 +22,6 @@ static bool is_compiling;
 
 /* Compiled code has no frames, so only this tells that the innermost one may not be the caller. */
 static _Thread_local int calls_in_progress;
-
-/* A version, in the form that a call reads. It never changes. */
-typedef struct {
-    PyVarObject ob_base;
-    PyObject *(*run)(PyObject *const *args);
-    PyObject *code; /* that it was compiled from */
-    PyObject *version;
-    Py_ssize_t serial, weak_count;
-    Watch watches[];
-} Entry;
 
 typedef struct {
     PyObject ob_base;
@@ -59,6 +48,7 @@ static int entry_traverse(Entry *self, visitproc visit, void *arg)
 {
     Py_VISIT(self->code);
     Py_VISIT(self->version);
+    Py_VISIT(self->changed);
     int result = 0;
     for (Py_ssize_t i = 0; result == 0 && i < Py_SIZE(self); i++) {
         result = visit_watch(&self->watches[i], visit, arg);
@@ -74,6 +64,7 @@ static void entry_dealloc(Entry *self)
     }
     Py_XDECREF(self->code);
     Py_XDECREF(self->version);
+    Py_XDECREF(self->changed);
     PyObject_GC_Del(self);
 }
 
@@ -87,12 +78,24 @@ static PyTypeObject EntryType = {
     .tp_dealloc = (destructor)entry_dealloc,
 };
 
-/* From `(address, watches, version)`. */
-static Entry *new_entry(PyObject *parts, PyObject *code, Py_ssize_t serial)
+static void group_lasting_watches(Entry *self)
+{
+    Watch *first = self->watches, *end = first + Py_SIZE(self);
+    for (Watch *watch = first; watch < end && watch->must_last; watch++) {
+        first = watch->owner == first->owner && watch->source == first->source ? first : watch;
+        first->alike++;
+        self->lasting_count++;
+    }
+}
+
+/* From `(address, watches, runs_python, version)`. */
+static Entry *new_entry(Dispatcher *dispatcher, PyObject *parts, PyObject *code)
 {
     unsigned long long address;
     PyObject *watches, *version;
-    if (!PyArg_ParseTuple(parts, "KO!O", &address, &PyTuple_Type, &watches, &version)) {
+    int runs_python;
+    if (!PyArg_ParseTuple(parts, "KO!pO", &address, &PyTuple_Type, &watches, &runs_python,
+                          &version)) {
         return NULL;
     }
     Entry *self = (Entry *)PyType_GenericAlloc(&EntryType, PyTuple_GET_SIZE(watches));
@@ -102,7 +105,9 @@ static Entry *new_entry(PyObject *parts, PyObject *code, Py_ssize_t serial)
     self->run = (PyObject * (*)(PyObject *const *))(uintptr_t)address;
     self->code = Py_NewRef(code);
     self->version = Py_NewRef(version);
-    self->serial = serial;
+    self->changed = Py_NewRef(dispatcher->changed);
+    self->runs_python = runs_python;
+    self->serial = dispatcher->compilations;
     for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
         if (parse_watch(PyTuple_GET_ITEM(watches, i), &self->watches[i]) < 0) {
             Py_DECREF(self);
@@ -110,6 +115,7 @@ static Entry *new_entry(PyObject *parts, PyObject *code, Py_ssize_t serial)
         }
         self->weak_count += self->watches[i].is_weak;
     }
+    group_lasting_watches(self);
     return self;
 }
 
@@ -173,15 +179,12 @@ static inline Outcome try_entry(Dispatcher *self, Entry *entry, PyObject *code,
                                 PyObject *const *bound, PyObject **result)
 {
     Held held;
-    int is_valid = make_places(&held, entry->weak_count) < 0 ? -1 : entry->code == code;
+    int is_valid =
+        make_places(&held, entry->weak_count) < 0 ? -1 : entry->code == code && !entry->replaced;
     if (is_valid > 0 && Py_SIZE(entry) > 0) {
         is_valid = test_watches(entry->watches, Py_SIZE(entry), held.items, self->changed);
     }
-    *result = is_valid > 0 ? entry->run(bound) : NULL;
-    if (*result != NULL && *result != mismatch && Py_SIZE(entry) > 0 &&
-        retest_watches(entry->watches, Py_SIZE(entry), self->function, self->changed) < 0) {
-        Py_CLEAR(*result);
-    }
+    *result = is_valid > 0 ? run_entry(entry, bound) : NULL;
     let_go(&held);
     if (is_valid == 0) {
         LOCK(self);
@@ -239,7 +242,7 @@ static Outcome add_version(Dispatcher *self, PyObject *code, PyObject *parts)
         return COMPILED; /* from which code is unknown, so it is thrown away */
     }
     Entry *entry = NULL;
-    if (parts != Py_None && (entry = new_entry(parts, code, self->compilations)) == NULL) {
+    if (parts != Py_None && (entry = new_entry(self, parts, code)) == NULL) {
         return ENDED;
     }
     LOCK(self);

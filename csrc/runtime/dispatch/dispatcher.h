@@ -1,4 +1,4 @@
-/* What the three parts of a call from Python share: binding.c, watches.c and dispatcher.c. */
+/* What the parts of a call from Python share: binding.c, watches.c, rechecks.c and dispatcher.c. */
 #ifndef PK_DISPATCHER_H
 #define PK_DISPATCHER_H
 
@@ -59,21 +59,53 @@ typedef struct {
     bool is_weak;             /* `expected` is then only an address, where there may be no object */
     bool must_last;           /* until the end of a call */
     _Atomic uint64_t version; /* of its class or dict, when it last held; 0 for none */
-    Py_ssize_t position;      /* where PyDict_Next first found a global, or -1 */
+    _Atomic uint64_t lasted;  /* the same, for all of a group, in the first */
+    Py_ssize_t alike;    /* in the first of a group, how many it has: one owner's that must last */
+    Py_ssize_t position; /* where PyDict_Next first found a global, or -1 */
     PyObject *owner, *name, *expected; /* NULL is expected of what is absent */
+    PyObject *accepts; /* NULL, or what tells if a replacement will do until the call ends */
 } Watch;
 
-/* From `(source, owner, name, is_weak, must_last[, expected])`. */
+/* From `(source, owner, name, is_weak, must_last, accepts[, expected])`. */
 int parse_watch(PyObject *tuple, Watch *watch);
 int visit_watch(Watch *watch, visitproc visit, void *arg);
 void release_watch(Watch *watch);
 
+/* Adds `(claim, id(owner), name)` to the set `changed`. */
+int note_change(const Watch *watch, const char *claim, PyObject *changed);
+
 /* Returns 1 if all hold, having put the object of each weak one in a place of `held`. Returns 0 if
- * not, having added `(id(owner), name)` of each that failed to the set `changed`. Or -1. */
+ * not, having noted that each that failed was not "kept". Or -1. */
 int test_watches(Watch *watches, Py_ssize_t count, PyObject **held, PyObject *changed);
 
-/* For the end of a call, whose `held` still has the objects of the weak ones. Returns 0, or else -1
- * with an exception, having added any that did not last to `changed`. */
-int retest_watches(Watch *watches, Py_ssize_t count, PyObject *function, PyObject *changed);
+/* Returns the same for one watch, during a call that holds its object. */
+int still_holds(Watch *watch);
+
+/* A number that the owner keeps for as long as it is unchanged, or 0. */
+static inline uint64_t owner_version(const Watch *watch)
+{
+    return watch->source == GLOBAL            ? dict_version(watch->owner)
+           : watch->source == CLASS_ATTRIBUTE ? ((PyTypeObject *)watch->owner)->tp_version_tag
+                                              : 0;
+}
+
+/* A version, in the form that a call reads. */
+typedef struct {
+    PyVarObject ob_base;
+    PyObject *(*run)(PyObject *const *args);
+    PyObject *code; /* that it was compiled from */
+    PyObject *version;
+    PyObject *changed;             /* its dispatcher's */
+    const Watch *_Atomic replaced; /* one that did not last, after which no call may go on */
+    bool runs_python;
+    Py_ssize_t serial, weak_count, lasting_count;
+    Watch watches[]; /* first those that must last, by source and then by owner */
+} Entry;
+
+/* What machine code returns, having done nothing, for arguments that are not for it. */
+extern PyObject *mismatch;
+
+/* Runs its machine code, which raises RuntimeError if a watch that must last does not. */
+PyObject *run_entry(Entry *entry, PyObject *const *arguments);
 
 #endif

@@ -47,8 +47,8 @@ static Py_ssize_t position_in_dict(PyObject *dict, PyObject *name)
 int parse_watch(PyObject *tuple, Watch *watch)
 {
     int source, is_weak, must_last;
-    PyObject *owner, *name, *expected = NULL;
-    if (!PyArg_ParseTuple(tuple, "iOUpp|O", &source, &owner, &name, &is_weak, &must_last,
+    PyObject *owner, *name, *accepts, *expected = NULL;
+    if (!PyArg_ParseTuple(tuple, "iOUppO|O", &source, &owner, &name, &is_weak, &must_last, &accepts,
                           &expected)) {
         return -1;
     }
@@ -64,6 +64,7 @@ int parse_watch(PyObject *tuple, Watch *watch)
     watch->position = HAS_GIL && source == GLOBAL ? position_in_dict(owner, name) : -1;
     watch->owner = Py_NewRef(owner);
     watch->name = Py_NewRef(name);
+    watch->accepts = accepts == Py_None ? NULL : Py_NewRef(accepts);
     watch->expected = is_weak ? expected : Py_XNewRef(expected);
     return 0;
 }
@@ -71,6 +72,7 @@ int parse_watch(PyObject *tuple, Watch *watch)
 int visit_watch(Watch *watch, visitproc visit, void *arg)
 {
     Py_VISIT(watch->owner);
+    Py_VISIT(watch->accepts);
     if (!watch->is_weak) {
         Py_VISIT(watch->expected);
     }
@@ -81,6 +83,7 @@ void release_watch(Watch *watch)
 {
     Py_XDECREF(watch->owner);
     Py_XDECREF(watch->name);
+    Py_XDECREF(watch->accepts);
     if (!watch->is_weak) {
         Py_XDECREF(watch->expected);
     }
@@ -197,6 +200,11 @@ static inline bool surely_holds(Watch *watch)
     case CLASS_ATTRIBUTE: /* a class may keep its version until it has freed the old value */
         return !watch->is_weak &&
                has_version(watch, ((PyTypeObject *)watch->owner)->tp_version_tag);
+    case CODE:
+        return !watch->is_weak && PyFunction_GET_CODE(watch->owner) == watch->expected;
+    case DEFAULTS:
+        return !watch->is_weak && PyUnicode_GET_LENGTH(watch->name) == 0 &&
+               PyFunction_GET_DEFAULTS(watch->owner) == watch->expected;
     case SUBCLASSES:
         return has_same_subclasses(watch);
     case MRO:
@@ -237,9 +245,9 @@ static inline int holds(Watch *watch, PyObject **held)
     return result;
 }
 
-static int note_change(const Watch *watch, PyObject *changed)
+int note_change(const Watch *watch, const char *claim, PyObject *changed)
 {
-    PyObject *key = Py_BuildValue("NO", PyLong_FromVoidPtr(watch->owner), watch->name);
+    PyObject *key = Py_BuildValue("sNO", claim, PyLong_FromVoidPtr(watch->owner), watch->name);
     int result = key ? PySet_Add(changed, key) : -1;
     Py_XDECREF(key);
     return result;
@@ -250,7 +258,7 @@ int test_watches(Watch *watches, Py_ssize_t count, PyObject **held, PyObject *ch
     int all_hold = 1;
     for (Watch *watch = watches; watch < watches + count; watch++) {
         int result = holds(watch, held);
-        if (result < 0 || (result == 0 && note_change(watch, changed) < 0)) {
+        if (result < 0 || (result == 0 && note_change(watch, "kept", changed) < 0)) {
             return -1;
         }
         all_hold &= result;
@@ -259,24 +267,26 @@ int test_watches(Watch *watches, Py_ssize_t count, PyObject **held, PyObject *ch
     return all_hold;
 }
 
-int retest_watches(Watch *watches, Py_ssize_t count, PyObject *function, PyObject *changed)
+static int is_accepted(const Watch *watch)
 {
-    const Watch *failed = NULL;
-    for (Watch *watch = watches; watch < watches + count; watch++) {
-        PyObject *held = NULL;
-        int result = watch->must_last ? holds(watch, &held) : 1;
-        Py_XDECREF(held);
-        if (result < 0 || (result == 0 && note_change(watch, changed) < 0)) {
-            return -1;
-        }
-        failed = result ? failed : watch;
+    PyObject *value = NULL;
+    if (get_present(watch, &value) < 0) {
+        return -1;
     }
-    if (failed != NULL) {
-        PyErr_Format(PyExc_RuntimeError,
-                     "%s%U was replaced during a call of %U, whose compiled code went on with the "
-                     "old one: replace it before or after the call",
-                     failed->source == CELL ? "a closure's variable" : "", failed->name,
-                     ((PyFunctionObject *)function)->func_qualname);
+    PyObject *answer = PyObject_CallOneArg(watch->accepts, value ? value : Py_None);
+    int result = answer ? answer == Py_True : -1;
+    Py_XDECREF(value);
+    Py_XDECREF(answer);
+    return result;
+}
+
+int still_holds(Watch *watch)
+{
+    if (surely_holds(watch)) {
+        return 1;
     }
-    return failed ? -1 : 0;
+    PyObject *held = NULL;
+    int result = holds(watch, &held);
+    Py_XDECREF(held);
+    return result == 0 && watch->accepts ? is_accepted(watch) : result;
 }

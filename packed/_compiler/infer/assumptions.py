@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
-from types import FunctionType
+from dataclasses import dataclass, field
+from types import BuiltinFunctionType, FunctionType, WrapperDescriptorType
 
 from packed._compiler.infer.stores import Stores, is_library_file
+from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT, Source, Watch
+
+_FUNCTIONS = FunctionType, BuiltinFunctionType, WrapperDescriptorType
+_METHODS = FunctionType, Dispatcher, staticmethod, classmethod, property
 
 
 @dataclass(eq=False, repr=False)
@@ -28,7 +32,6 @@ class Assumptions:
     refuted: set[Hashable] = field(default_factory=set)
     relied_on: set[Hashable] = field(default_factory=set)
     watches: dict[tuple[Source, int, str], Watch] = field(default_factory=dict)
-    assigned: dict[Hashable, bool] = field(default_factory=dict)  # by `Context.is_assigned`
     stores: Stores = field(default_factory=Stores)
 
     def holds(self, *claim: Hashable) -> bool:
@@ -47,17 +50,14 @@ class Assumptions:
         self.relied_on.clear()
         self.watches.clear()
 
-    def finish(self) -> None:
-        """A change that only races with a call may as well have come after it."""
-        if self.holds("no Python"):
-            self.watches = {key: replace(it, must_last=False) for key, it in self.watches.items()}
-
     def watch(
         self, source: Source, owner: object, name: str, expected: object, **how: bool
     ) -> None:
         key = source, id(owner), name
         if key not in self.watches or not self.watches[key].must_last:
-            self.watches[key] = Watch(source, owner, name, expected, **how)
+            # A library may well replace a function of its own, as when it first needs it.
+            accepts = _is_librarys if _is_librarys(expected, FunctionType) else None
+            self.watches[key] = Watch(source, owner, name, expected, **how, accepts=accepts)
 
     def class_attribute(self, cls: type, name: str) -> object:
         """What the class has under this name, or ABSENT. It is watched, unless it is Varying."""
@@ -69,9 +69,12 @@ class Assumptions:
             is_steady = self.holds("kept", id(cls), name)
         else:
             is_steady = all(self.holds("not set", id(base), name) for base in cls.__mro__[:-1])
+            is_steady &= self.holds("lasts", id(cls), name)
         if not is_steady:
             return Varying(found)
-        self.watch("class attribute", cls, name, found, must_last=_is_own_method(found))
+        # Whether data must last depends on how it is read.
+        must_last = name.startswith("__") or type(found) in _METHODS
+        self.watch("class attribute", cls, name, found, must_last=must_last)
         return found
 
     def mro(self, cls: type) -> tuple[type, ...]:
@@ -101,9 +104,10 @@ def is_descriptor(found: object) -> bool:
     return hasattr(type(found), "__get__")
 
 
-def _is_own_method(found: object) -> bool:
-    function = found.fget if type(found) is property else found
-    return type(function) is FunctionType and not is_library_file(function.__code__.co_filename)
+def _is_librarys(found: object, kinds: type | tuple[type, ...] = _FUNCTIONS) -> bool:
+    """Whether it is a function of these kinds, and not one of the program's own."""
+    is_own = type(found) is FunctionType and not is_library_file(found.__code__.co_filename)
+    return issubclass(type(found), kinds) and not is_own
 
 
 def find_in_class(cls: type, name: str) -> object:

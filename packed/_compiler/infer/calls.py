@@ -243,12 +243,16 @@ class Caller(Context):
             given = [] if defaults.type == ty.NONE else defaults.parts
             return ty.Callee(function.type.scope, given, {}, cells)
         target = function.known
+        plain = target.py_func if isinstance(target, Dispatcher) else target
+        if not isinstance(plain, FunctionType):
+            return None
+        parts = "", *(plain.__kwdefaults__ or ())
+        if not all(self.assumptions.holds("lasts", id(plain), name) for name in parts):
+            return None
         if isinstance(target, Dispatcher):
-            return self.taken_apart(target.py_func, target.options)
-        if isinstance(target, FunctionType) and self._is_own(target):
-            is_standard = target.__module__ in _COMPILED_MODULES
-            return self.taken_apart(target, Options() if is_standard else self.options)
-        return None
+            return self.taken_apart(plain, target.options)
+        options = Options() if plain.__module__ in _COMPILED_MODULES else self.options
+        return self.taken_apart(plain, options) if self._is_own(plain) else None
 
     def _is_own(self, function: FunctionType) -> bool:
         """Other people's libraries look at frames, and are mostly not worth compiling."""
@@ -261,10 +265,12 @@ class Caller(Context):
 
     def taken_apart(self, function: FunctionType, options: Options) -> ty.Callee:
         if not _module_of(function).startswith("packed."):
-            self.assumptions.watch("code", function, "", function.__code__)
-            self.assumptions.watch("defaults", function, "", function.__defaults__)
+            watch = partial(self.assumptions.watch, must_last=True)
+            watch("code", function, "", function.__code__)
+            if function.__defaults__:  # or else a call that would need one is left to CPython
+                watch("defaults", function, "", function.__defaults__)
             for name, value in (function.__kwdefaults__ or {}).items():
-                self.assumptions.watch("defaults", function, name, value)
+                watch("defaults", function, name, value)
         scope = self.scope_of(function.__code__, function.__globals__, options)
         return as_callee(self, function, scope)
 
@@ -327,7 +333,7 @@ def _direct_call(c: Context, function: object, arguments: Arguments) -> ir.Atom 
     if id(function) in _COMPARISONS and len(arguments) == 2:
         return c.routine("PyObject_RichCompare", *arguments, _COMPARISONS.index(id(function)))
     if function is call_with and [each.type.cls for each in arguments[1:]] == [tuple, dict]:
-        return c.routine("PyObject_Call", *arguments)
+        return c.routine("call_object", *arguments)
     routine = _BY_ADDRESS.get(id(function))
     if routine is None and type(function) is MethodDescriptorType:
         return call_method(c, function, arguments)

@@ -17,7 +17,6 @@ from itertools import starmap
 from packed._compiler import ir
 from packed._compiler.infer import ty
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.stores import is_library_module
 from packed._compiler.infer.ty import Value, constant
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.dispatcher import Dispatcher
@@ -52,19 +51,18 @@ def assumed(
     place, key = place_of(owner), "" if source == "cell" else name
     if not holds("not stored", place, key) or (is_data and not holds("kept", id(owner), key)):
         return varying(c, owner, key, value, read)
-    vague_stores = (None, key), (place, None), (None, None)  # None is any owner or any name
-    claims = ("no foreign calls",), *(("not stored", *store) for store in vague_stores)
+    # None is any owner or any name. Only data is worth a look-up for the vaguest of stores.
+    claims: list[tuple[object, ...]] = [("not stored", None, key), ("not stored", place, None)]
+    claims += [("not stored", None, None), ("no foreign calls",)] if is_data else []
     is_assigned, is_constant = c.is_assigned(source, owner, name, is_data), _is_constant(value)
     # A look-up needs the GIL, and is not worth it for a store that can only race with the call.
     is_racing = is_assigned and c.options.nogil and holds("no Python")
-    if (is_assigned and not is_racing) or (is_data and not all(starmap(holds, claims))):
+    if (is_assigned and not is_racing) or not all(starmap(holds, claims)):
         if not is_constant:
             return varying(c, owner, key, value, read)
         c.assumptions.watch(source, owner, key, value, is_weak=True)  # so only this very object
         return looked_up(c, owner, key, partial(_if_same, c, value), read)
-    # A library may well replace a function of its own with an equivalent.
-    must_last = is_data or not (isinstance(owner, dict) and is_library_module(owner))
-    c.assumptions.watch(source, owner, key, value, is_weak=not is_constant, must_last=must_last)
+    c.assumptions.watch(source, owner, key, value, is_weak=not is_constant, must_last=True)
     return constant(value) if is_constant else c.unwatched(value, ty.type_of(value))
 
 
@@ -171,7 +169,7 @@ def store_global(c: Context, namespace: dict[str, object], name: str, value: Val
         c.invoke(_delete_global, constant(namespace), name)
     else:
         c.add_hint((id(namespace), name), value.type)
-        c.delegate(operator.setitem, constant(namespace), name, value)
+        c.routine("store_global", constant(namespace), sys.intern(name), value)
 
 
 def _delete_global(namespace: dict[str, object], name: str) -> None:

@@ -218,11 +218,10 @@ class Inference(Resuming):
                 self.program.worklist |= self.program.readers[key]
 
     def is_assigned(self, source: Source, owner: object, name: str, is_data: bool) -> bool:
-        key, found = (id(owner), name), self.assumptions.assigned
-        if key not in found:
-            home = self.scope.namespace if self.instance else self.program.home
-            found[key] = self.assumptions.stores.may_assign(home, source, owner, name, is_data)
-        return found[key]
+        if not self.assumptions.holds("lasts", id(owner), "" if source == "cell" else name):
+            return True
+        home = self.scope.namespace if self.instance else self.program.home
+        return self.assumptions.stores.may_assign(home, source, owner, name, is_data)
 
     def unwatched(self, value: object, expected: ty.Type) -> Value:
         self.program.unwatched[id(value)] = ir.ObjectAddress("ptr", value), expected
@@ -331,5 +330,4 @@ def infer(
         program = Program(assumptions, function.__globals__, findings if with_findings else None)
         entry = Inference(program, None).entry_for(function, types, arguments, options)
         if assumptions.were_sound():
-            assumptions.finish()
             return entry, types, findings

@@ -44,11 +44,12 @@ def is_library_module(namespace: Mapping[str, object]) -> bool:
 
 
 class Stores:
-    """What it misses is not wrong in silence: the watch on the name fails when the call ends."""
+    """What it misses is not wrong in silence: the watch on the name then stops the call."""
 
     def __init__(self) -> None:
         self._code: dict[int, list[CodeType]] = {}  # by namespace
         self._importers: dict[int, list[Namespace]] = {}  # by module or class
+        self._answers: dict[tuple[int, str], bool] = {}  # by owner and name
 
     @cached_property
     def _own_modules(self) -> list[Namespace]:
@@ -64,6 +65,13 @@ class Stores:
         self, home: Namespace, source: Source, owner: object, name: str, is_data: bool
     ) -> bool:
         """For a name that code in `home` reads."""
+        if (key := (id(owner), name)) not in self._answers:
+            self._answers[key] = self._search(home, source, owner, name, is_data)
+        return self._answers[key]
+
+    def _search(
+        self, home: Namespace, source: Source, owner: object, name: str, is_data: bool
+    ) -> bool:
         if source == "cell":
             return any(_assigns(code, source, name) for code in self._code_of(home))
         subject, namespaces = owner, [home]

@@ -78,8 +78,12 @@ def is_as_in(c: Context, cls: type, base: type, *names: str) -> bool:
 
 
 def lacks(c: Context, value: Value, name: str) -> bool:
+    """Whether each of its classes has nothing under the name, for as long as the call runs."""
     classes = value.type.classes
-    return bool(classes) and all(c.class_attribute(cls, name) is ABSENT for cls in classes)
+    is_absent = bool(classes) and all(c.class_attribute(cls, name) is ABSENT for cls in classes)
+    for cls in filter(is_mutable_class, classes if is_absent else ()):
+        c.assumptions.watch("class attribute", cls, name, ABSENT, must_last=True)
+    return is_absent
 
 
 def check_initialised(c: Context, result: Value) -> None:
@@ -120,7 +124,7 @@ def from_class(c: Context, value: Value, name: str) -> Value:
     cls = value.type.classes[0]
     found = c.class_attribute(cls, name)
     is_closed = _core.class_info(cls) or cls in (type(None), int, float, bool)
-    if found is ABSENT and is_closed and lacks(c, value, "__getattr__"):
+    if is_closed and lacks(c, value, name) and lacks(c, value, "__getattr__"):
         raise c.fail(getattr, c.box(value), name)
     return bind(c, cls, name, found, value) or c.interpret(getattr, value, name)
 

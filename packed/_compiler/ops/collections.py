@@ -55,7 +55,6 @@ _SAMPLES, _MOST_NAMED = 8, 64
 _OF_LISTS = {name for name in vars(list) if name.startswith("__")}
 _OF_LISTS |= {"__bool__", "__del__", "__getattr__", "__radd__"}
 _OF_LISTS -= {"__class_getitem__", "__doc__", "__init__", "__new__", "__repr__", "__sizeof__"}
-SIZE = ir.Routine.named("length_of", ir.Effect.READS | ir.Effect.NEEDS_GIL)  # of a class of C
 
 # A collection has a guess at what a loop over it gives, and a mapping one at its values too.
 ITEM, VALUE = 0, 1
@@ -408,7 +407,7 @@ def iterate(function: object, c: Context, given: Value) -> Value:
 @rule.for_each([len, operator.truth], exactly(*_SIZED), fallback=True)
 def size(function: object, c: Context, source: Value) -> Value:
     """Unlike that of any object, it runs no Python code."""
-    length = c.routine(SIZE, source.atom)
+    length = c.routine("PyObject_Size", source.atom)
     return Value(ty.LENGTH, length) if function is len else boolean(c.nonzero(length))
 
 

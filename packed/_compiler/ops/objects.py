@@ -93,7 +93,7 @@ def truth_of_union(c: Context, union: Value) -> Value:
 
 @rule(operator.truth, ty.Type, last=True)
 def truth_of_object(c: Context, value: Value) -> Value:
-    return boolean(c.nonzero(c.routine("is_true", value)))
+    return boolean(c.nonzero(c.routine("PyObject_IsTrue", value)))
 
 
 @rule(len, lambda given: not isinstance(given, ty.Union), last=True)

@@ -27,7 +27,7 @@ def construct(c: Context, cls: type, arguments: Arguments, keywords: Keywords) -
     need(not keywords and type(cls) is type and issubclass(cls, BaseException))
     makers = (c.class_attribute(cls, name) for name in ("__new__", "__init__"))
     need(all(isinstance(each, BuiltinFunctionType | WrapperDescriptorType) for each in makers))
-    return Value(ty.ANY, c.routine("PyObject_Call", cls, ty.Tuple.of(map(c.shared, arguments))))
+    return Value(ty.ANY, c.routine("call_object", cls, ty.Tuple.of(map(c.shared, arguments))))
 
 
 @rule(intrinsics.make_exception, ty.Type)

@@ -186,9 +186,7 @@ def compare(function: object, c: Context, left: Value, right: Value) -> Value:
 
 @_fallback(operator.contains, _is_string, _is_string)
 def contains(c: Context, string: Value, part: Value) -> Value:
-    effects = ir.Effect.READS | ir.Effect.NEEDS_GIL | ir.Effect.FAILS
-    routine = ir.Routine.named("PySequence_Contains", effects)
-    return boolean(c.nonzero(c.routine(routine, string, part)))
+    return boolean(c.nonzero(c.routine("has_substring", string, part)))
 
 
 @rule.for_each(with_in_place("add"), ty.Type, ty.Type, fallback=True)

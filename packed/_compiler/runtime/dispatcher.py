@@ -17,7 +17,7 @@ from weakref import WeakValueDictionary
 from packed import _core
 from packed._compiler.errors import CompileError
 from packed._compiler.options import Options
-from packed._compiler.runtime.watches import Watch
+from packed._compiler.runtime.watches import Change, Watch
 from packed._progress import run_with_progress
 
 if TYPE_CHECKING:
@@ -51,13 +51,14 @@ class Version:
     signature: Signature
     llvm: Callable[[], str]
     owner: object  # keeps the code alive
+    runs_python: bool = True  # if not, a change that races with a call may as well come after it
 
 
-# It is given the bound arguments, and `(id(owner), name)` of each watch that has ever failed. It
-# returns None for code that is to be interpreted. Only one thread is in it at a time, and only
-# once. A pickle refers to it, so it is a function of a module.
+# It is given the bound arguments, and a change for each watch that has ever failed. It returns
+# None for code that is to be interpreted. Only one thread is in it at a time, and only once.
+# A pickle refers to it, so it is a function of a module.
 Compiler: TypeAlias = Callable[
-    [FunctionType, tuple[object, ...], Options, frozenset[tuple[int, str]]], Version | None
+    [FunctionType, tuple[object, ...], Options, frozenset[Change]], Version | None
 ]
 
 _TWIN = "._twin"
@@ -118,8 +119,8 @@ class Dispatcher(_Base):
         return {version.signature: version for _, version in sorted(versions.items())}
 
     def _compile_version(
-        self, arguments: tuple[object, ...], changed: set[tuple[int, str]]
-    ) -> tuple[int, tuple[object, ...], Version] | None:
+        self, arguments: tuple[object, ...], changed: set[Change]
+    ) -> tuple[int, tuple[object, ...], bool, Version] | None:
         """Called from C when no version fits."""
         given = self.py_func, arguments, self._options, frozenset(changed)
         work = functools.partial(self._compile, *given)
@@ -132,8 +133,8 @@ class Dispatcher(_Base):
         if version is None:
             return None
         # The watches themselves would keep alive what the weak ones expect.
-        watches = tuple(watch.for_c() for watch in version.watches)
-        return version.address, watches, replace(version, watches=())
+        watches = tuple(watch.for_c() for watch in sorted(version.watches, key=Watch.rank))
+        return version.address, watches, version.runs_python, replace(version, watches=())
 
     def _may_evict(self) -> bool:
         """Called from C when there is no room. A program that goes round many must not thrash."""

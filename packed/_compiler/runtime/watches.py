@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final, Literal, get_args
 
@@ -11,6 +12,9 @@ ABSENT: Final = object()
 Source = Literal[
     "global", "class attribute", "cell", "code", "defaults", "subclasses", "mro", "answer"
 ]
+# A claim that a watch has shown false, with `id(owner)` and the name. One that was not "kept" had
+# changed before a call began. One that "lasts" does not change during a call.
+Change = tuple[str, int, str]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -28,8 +32,8 @@ class Watch:
     that it finds there for as long as it runs. That may be a later object at the same address, so
     the machine code tests its type, as it does an argument's.
 
-    One that must last is tested again when the call ends, which raises if the code has gone on
-    with what was replaced meanwhile.
+    One that must last is tested again whenever the call has run other code, and when it ends. If it
+    fails then, the call raises, unless `accepts` is true of the replacement.
     """
 
     source: Source
@@ -38,9 +42,14 @@ class Watch:
     expected: object
     is_weak: bool = False
     must_last: bool = False
+    accepts: Callable[[object], bool] | None = None
 
     def for_c(self) -> tuple[object, ...]:
         """The tuple that csrc/runtime/dispatch/watches.c parses."""
-        source = get_args(Source).index(self.source)
+        source, name = get_args(Source).index(self.source), sys.intern(self.name)
         expected = () if self.expected is ABSENT else (self.expected,)
-        return (source, self.owner, sys.intern(self.name), self.is_weak, self.must_last, *expected)
+        return source, self.owner, name, self.is_weak, self.must_last, self.accepts, *expected
+
+    def rank(self) -> tuple[bool, int, int]:
+        """C needs those that must last first, by source and then by owner."""
+        return not self.must_last, get_args(Source).index(self.source), id(self.owner)

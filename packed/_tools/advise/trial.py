@@ -21,6 +21,7 @@ from packed._tools.advise.running import as_main, loading_with, status_of
 if TYPE_CHECKING:
     from packed._compiler.options import Options
     from packed._compiler.runtime.dispatcher import Version
+    from packed._compiler.runtime.watches import Change
 
 FILES, OUTCOME = "files", "outcome"
 
@@ -57,7 +58,7 @@ class _Compilations:
         function: FunctionType,
         arguments: tuple[object, ...],
         options: Options,
-        changed: frozenset[tuple[int, str]],
+        changed: frozenset[Change],
     ) -> Version | None:
         start = _clock()
         version = self._compile(function, arguments, options, changed)

@@ -19,7 +19,9 @@ def watching(source, owner, name, read, is_weak=False):
     def compiles():
         before = compiler.count
         assert function() == function() == ("compiled",)
-        assert compiler.changes[-1] == ({(id(owner), name)} if compiler.count > 1 else set())
+        assert compiler.changes[-1] == (
+            {("kept", id(owner), name)} if compiler.count > 1 else set()
+        )
         assert len(function._versions()) == 1
         return compiler.count - before
 
@@ -170,7 +172,7 @@ def test_every_failed_watch_is_reported_from_then_on():
     names.update(a=2, c=2)
     function(1)
     function(1.0)
-    assert compiler.changes == [set(), *[{(id(names), "a"), (id(names), "c")}] * 2]
+    assert compiler.changes == [set(), *[{("kept", id(names), name) for name in "ac"}] * 2]
 
 
 def test_an_owner_of_the_wrong_kind_is_refused():

@@ -223,6 +223,7 @@ def test_a_store_that_nothing_foretold_raises_and_is_seen_from_then_on(owner):
 
 
 REPLACING = """
+import sys
 from unittest import mock
 from packed import PackedObject
 
@@ -232,6 +233,8 @@ class Shape(PackedObject):
 
 class Square(Shape):
     pass
+
+NAME = "HELPER"
 
 def helper(): return 1
 def ten(*_): return 10
@@ -257,6 +260,8 @@ def work(shape):
         "if not choose():",
         "if not shadow():",
         "with mock.patch('changing.helper', ten):",
+        "setattr(sys.modules['changing'], 'helper', ten)\n    if True:",
+        "setattr(changing, NAME.lower(), ten)\n    if True:",
         "Shape.size = ten\n    if True:",
         "Square.size = ten\n    if True:",
         "Shape.__len__ = ten\n    if True:",
@@ -265,6 +270,7 @@ def work(shape):
 def test_a_function_or_method_can_be_replaced(monkeypatch, change):
     module = module_of(REPLACING.format(change=change))
     monkeypatch.setitem(sys.modules, "changing", module)
+    module.changing = module
     assert packed.jit(module.work)(module.Square()) == 9
 
 

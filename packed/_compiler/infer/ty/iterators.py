@@ -39,7 +39,7 @@ def advance(c: Context, iterator: Value, exhausted: ir.Block) -> tuple[Value, Va
             return Tuple.of(stepped)
         if member.type == ANY:
             c.assumptions.refute("no foreign calls")
-        item, ended = c.routine("next_item", member), ir.Block()
+        item, ended = c.routine("PyIter_Next", member), ir.Block()
         with c.within(ended):
             c.routine("has_raised")
             c.jump(exhausted)

@@ -144,7 +144,7 @@ def iterate(c: Context, given: Value) -> Value:
     mapping, roles = collections.looped_over(given)
     need(HAS_GIL and _is_mapping(mapping.type) and _is_as_dict(c, mapping, "__iter__"))
     need(c.assumptions.holds("stays", Entries, c.site))
-    size = Value(ty.I64, c.routine(collections.SIZE, mapping.atom))
+    size = Value(ty.I64, c.routine("PyObject_Size", mapping.atom))
     return Entries.of([mapping, Value(ty.I64, ir.word(0)), size, size], roles, c.site)
 
 

@@ -1,0 +1,150 @@
+/* Testing the watches again during a call, so that machine code never goes on with a name that has
+ * been replaced. A routine that may have run the program's own code ends with one of these tests.
+ */
+#include "dispatcher.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+    Entry *entry;
+    bool has_raised;
+} Call;
+
+/* This thread's innermost call. It owns the entry, since greenlets can end calls out of order. */
+static _Thread_local Call current;
+
+/* Gives 1 if those of one owner all hold. If not, it leaves the one that does not in `*failed`. */
+static inline int group_holds(Watch *first, Watch **failed)
+{
+    uint64_t version = owner_version(first); /* read before the values, so it cannot be too new */
+    if (version != 0 && version == atomic_load_explicit(&first->lasted, memory_order_relaxed)) {
+        return 1;
+    }
+    for (Watch *watch = first; watch < first + first->alike; watch++) {
+        int result = still_holds(watch);
+        if (result <= 0) {
+            *failed = watch;
+            return result;
+        }
+    }
+    atomic_store_explicit(&first->lasted, version, memory_order_relaxed);
+    return 1;
+}
+
+/* A watch that has failed once stays failed, even if the old value is put back. */
+static int all_last(Entry *entry)
+{
+    if (entry->replaced != NULL) {
+        return 0;
+    }
+    Watch *end = entry->watches + entry->lasting_count, *failed;
+    for (Watch *first = entry->watches; first < end; first += first->alike) {
+        int result = group_holds(first, &failed);
+        if (result == 0) {
+            entry->replaced = failed;
+            return note_change(failed, "lasts", entry->changed);
+        }
+        if (result < 0) {
+            return -1;
+        }
+    }
+    return 1;
+}
+
+static void refuse(const Entry *entry)
+{
+    const Watch *watch = entry->replaced;
+    const char *format =
+        "%s%U was replaced during a call of %U, which had been compiled for the old "
+        "one and so was stopped: replace it before or after the call";
+    bool is_part = watch->source == CODE || watch->source == DEFAULTS;
+    const char *what = watch->source == CODE       ? "the code of "
+                       : watch->source == DEFAULTS ? "a default of "
+                       : watch->source == CELL     ? "a closure's variable"
+                                                   : "";
+    PyObject *name = is_part ? ((PyFunctionObject *)watch->owner)->func_qualname : watch->name;
+    PyErr_Format(PyExc_RuntimeError, format, what, name,
+                 ((PyCodeObject *)entry->code)->co_qualname);
+}
+
+/* An exception that is set becomes the context of ours. */
+static int recheck_entry(Entry *entry)
+{
+    PyObject *before = PyErr_Occurred() ? PyErr_GetRaisedException() : NULL;
+    int result = all_last(entry);
+    if (result > 0 || (before && PyErr_GivenExceptionMatches(before, PyExc_KeyboardInterrupt))) {
+        if (before != NULL) {
+            PyErr_SetRaisedException(before);
+        }
+        return 0;
+    }
+    if (result == 0) {
+        refuse(entry);
+    }
+    if (before != NULL) {
+        PyObject *error = PyErr_GetRaisedException();
+        PyException_SetContext(error, before);
+        PyErr_SetRaisedException(error);
+    }
+    return -1;
+}
+
+/* It raises only once, so that `finally` blocks run to their ends. */
+int recheck(void)
+{
+    Call *call = &current;
+    int status = call->entry && !call->has_raised ? recheck_entry(call->entry) : 0;
+    call->has_raised |= status < 0;
+    forget_python_calls();
+    return status;
+}
+
+static inline bool is_watched(const PyObject *dict)
+{
+    const Entry *entry = current.entry;
+    for (Py_ssize_t i = 0; entry && i < entry->lasting_count; i += entry->watches[i].alike) {
+        if (entry->watches[i].source != GLOBAL || entry->watches[i].owner == dict) {
+            return entry->watches[i].source == GLOBAL;
+        }
+    }
+    return false;
+}
+
+/* Whether changing or resuming it may replace a name with no Python function being called. */
+static inline bool leads_to_names(PyObject *object)
+{
+    PyTypeObject *cls = Py_TYPE(object);
+    if (cls == &PyDict_Type) {
+        return is_watched(object);
+    }
+    return cls == &PyGen_Type || cls == &PyModule_Type || cls == &PyFunction_Type ||
+           cls == &PyCell_Type || PyType_Check(object);
+}
+
+int recheck_after(PyObject *changed)
+{
+    return has_called_python() || (changed && leads_to_names(changed)) ? recheck() : 0;
+}
+
+PyObject *run_entry(Entry *entry, PyObject *const *arguments)
+{
+    Call *call = &current, outer = *call;
+    *call = (Call){(Entry *)Py_NewRef(entry)};
+    if (entry->runs_python) {
+        forget_python_calls();
+    }
+    PyObject *result = entry->run(arguments);
+    bool is_told = call->has_raised && !result && PyErr_ExceptionMatches(PyExc_RuntimeError);
+    bool may_be_stale = (entry->runs_python || call->has_raised) && result != mismatch;
+    Entry *ended = call->entry;
+    *call = outer;
+    if (may_be_stale && !is_told && recheck_entry(entry) < 0) {
+        release_object(result);
+        result = NULL;
+    }
+    if (outer.entry != NULL) {
+        note_python_call();
+    }
+    Py_XDECREF(ended);
+    return result;
+}

@@ -1,0 +1,209 @@
+"""Compiled code never goes on with a name that was replaced in a way that it could not foresee."""
+
+import math
+import operator
+import types
+from collections import defaultdict
+from functools import partial
+from itertools import cycle
+from typing import Protocol
+
+import pytest
+
+import packed
+from platforms import SOON
+
+pytestmark = pytest.mark.compiled
+pytest.importorskip("llvmlite")
+
+# Nothing in this module's text says that a name will change: `flip` is put in from outside.
+SOURCE = """
+import heapq
+import math
+from packed import PackedObject
+
+LIMIT = 0
+
+class Shape(PackedObject):
+    def size(self): return 0
+    @staticmethod
+    def make(): return 0
+
+class Hook:
+    def run(self, *_):
+        self.flips[0]()
+        return 0
+    __hash__ = __lt__ = __add__ = __len__ = __getitem__ = __contains__ = __call__ = run
+    value = property(run, run)
+
+    def __str__(self):
+        self.run()
+        return ""
+
+def helper(given=0): return given
+
+def work(hook, given, shape, seen):
+    for _ in range(2):
+        {step}
+        seen.append({use})
+"""
+
+
+def prepared(step, use, flip):
+    """The module, and a call of `work` whose step swaps the name over each time that it runs."""
+    module = types.ModuleType("rechecked")
+    exec(SOURCE.format(step=step, use=use), vars(module))
+    hook, seen = module.Hook(), []
+    hook.flips = [flip(module)]
+    work = packed.jit(module.work)
+    return module, hook, seen, lambda given=None: work(hook, given, module.Shape(), seen)
+
+
+def flipping(owner, name, new):
+    """Each call of the result swaps the name's two values, by nothing that can be compiled."""
+    old = vars(owner).get(name) if isinstance(owner, type) else getattr(owner, name)
+    back = partial(delattr, owner, name) if old is None else partial(setattr, owner, name, old)
+    return map(operator.call, cycle([partial(setattr, owner, name, new), back])).__next__
+
+
+def flip_helper(module):
+    return flipping(module, "helper", lambda: 1)
+
+
+def assert_stops_and_then_sees(call, hook, seen, message):
+    with pytest.raises(RuntimeError, match=f"{message} was replaced during a call of work"):
+        call()
+    hook.run()
+    assert seen == []
+    call()
+    assert seen == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "hook in {1: 2}",
+        "{hook}",
+        "{hook: 1}",
+        "[hook, hook].sort()",
+        "heapq.heappush([(0, 0)], (0, hook))",
+        "f'{[hook][len(seen) * 0]}'",
+        "try: {}[hook]\n        except KeyError: pass",
+    ],
+)
+def test_whatever_runs_the_programs_code_stops_before_the_old_value_is_used(step):
+    _, hook, seen, call = prepared(step, "helper()", flip_helper)
+    assert_stops_and_then_sees(call, hook, seen, "helper")
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "given + 1",
+        "len(given)",
+        "given[0]",
+        "0 in given",
+        "given < 1",
+        "given()",
+        "given.value = 1",
+    ],
+)
+def test_a_special_method_of_an_object_of_unknown_type(step):
+    _, hook, seen, call = prepared(step, "helper()", flip_helper)
+    # The compiler does not look into a class that is built on one of C.
+    opaque = type("Opaque", (type(hook), Exception), {})()
+    opaque.flips = hook.flips
+    assert_stops_and_then_sees(lambda: call(opaque), hook, seen, "helper")
+
+
+def test_a_factory_a_generator_and_the_namespace_itself():
+    _, hook, seen, call = prepared("given[len(seen)]", "helper()", flip_helper)
+    assert_stops_and_then_sees(lambda: call(defaultdict(hook.run)), hook, seen, "helper")
+
+    module, hook, seen, call = prepared("next(given)", "helper()", flip_helper)
+    turns = (setattr(module, "helper", each) for each in [lambda: 1, module.helper] * 2)
+    hook.flips = [turns.__next__]
+    assert_stops_and_then_sees(lambda: call(turns), hook, seen, "helper")
+
+    module, hook, seen, call = prepared("given['LIMIT'] = 1 - len(seen)", "LIMIT", flip_helper)
+    hook.flips = [lambda: setattr(module, "LIMIT", 0)]
+    assert_stops_and_then_sees(lambda: call(vars(module)), hook, seen, "LIMIT")
+
+
+@pytest.mark.parametrize(
+    ("use", "owner", "name", "new", "message"),
+    [
+        ("LIMIT", "module", "LIMIT", 1, "LIMIT"),
+        ("math.floor(0.5)", "module.math", "floor", lambda _: 1, "floor"),
+        ("shape.size()", "module.Shape", "size", lambda _: 1, "size"),
+        ("shape.make()", "module.Shape", "make", staticmethod(lambda: 1), "make"),
+        ("int(not shape)", "module.Shape", "__bool__", lambda _: False, "__bool__"),
+        ("helper()", "module.helper", "__defaults__", (1,), "a default of helper"),
+        ("helper()", "module.helper", "__code__", (lambda _: 1).__code__, "the code of helper"),
+    ],
+)
+def test_each_kind_of_name(monkeypatch, use, owner, name, new, message):
+    monkeypatch.setattr(math, "floor", math.floor)
+    flip = lambda module: flipping(eval(owner, {"module": module}), name, new)  # noqa: E731
+    _, hook, seen, call = prepared("hook in {1: 2}", use, flip)
+    assert_stops_and_then_sees(call, hook, seen, message)
+
+
+def test_a_handler_cannot_hide_the_error_and_a_finally_block_runs_to_its_end():
+    step = (
+        "try: hook in {1: 2}\n"
+        "        except Exception: pass\n"
+        "        finally: repr(hook); given.append(0)"
+    )
+    _, _, _, call = prepared(step, "helper()", flip_helper)
+    ended = []
+    with pytest.raises(RuntimeError, match="helper was replaced"):
+        call(ended)
+    assert ended == [0, 0]
+
+
+def test_an_exception_that_the_old_value_caused_does_not_escape_alone():
+    class Dying:
+        def __del__(self):
+            module.LIMIT = 1
+
+    step = "given[0] = None\n        if not LIMIT: raise KeyError"
+    module, _, _, call = prepared(step, "0", flip_helper)
+    with pytest.raises(RuntimeError, match="LIMIT was replaced"):
+        call([Dying()])
+
+
+def test_a_special_method_whose_frame_starts_a_new_chunk_of_the_interpreters_stack():
+    module, hook, seen, call = prepared("hook in {1: 2}", "helper()", flip_helper)
+    module.Hook.run.__code__ = module.Hook.run.__code__.replace(co_stacksize=5000)
+    assert_stops_and_then_sees(call, hook, seen, "helper")
+
+
+def test_a_library_may_replace_a_function_of_its_own():
+    class Sized(Protocol):
+        def size(self): ...
+
+    class Box(Sized):  # its first instance has `typing` replace its `__init__`
+        def size(self):
+            return 2
+
+    assert packed.jit(lambda: Box().size() + Box().size())() == 4
+
+
+UNFORESEEN_HANDLER = """
+    import sys, packed
+
+    going = True
+    wait = packed.jit(lambda n: any(not going for _ in range(n << 60)))
+    wait(0)
+    soon(lambda *_: setattr(sys.modules["__main__"], "going", False))
+    try:
+        wait(1)
+    except RuntimeError as error:
+        print(error)
+"""
+
+
+def test_a_signal_handler_that_came_after_the_compiling_stops_the_loop(run_script):
+    finished = run_script(SOON + UNFORESEEN_HANDLER)
+    assert finished.stdout.startswith("going was replaced"), finished.stderr

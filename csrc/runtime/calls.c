@@ -1,6 +1,7 @@
 /* What the IR's own operations call: Python objects, exceptions, signals and the stack. */
 #include "frames/frames.h"
 #include "core/host/stack.h"
+#include "runtime/dispatch/rechecks.h"
 
 #include <frameobject.h>
 #include <stdarg.h>

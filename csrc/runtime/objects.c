@@ -1,6 +1,7 @@
 /* What compiled code does to Python's own objects, where that takes more than a load or a store. */
 #include "builtins/builtins.h"
 #include "memory/memory.h"
+#include "runtime/dispatch/rechecks.h"
 
 static PyObject *small_ints[257]; /* Python's own, which are quicker to reach here */
 

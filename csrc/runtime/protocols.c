@@ -1,6 +1,6 @@
 /* The operations on objects that may call the program's special methods. Each ends by testing that
  * those have not replaced a name which the compiled code has built in. */
-#include "runtime.h"
+#include "runtime/dispatch/rechecks.h"
 
 typedef PyObject *(*FastMethod)(PyObject *, PyObject *const *, Py_ssize_t);
 typedef PyObject *(*FastMethodWithKeywords)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
@@ -120,10 +120,10 @@ GIVES_NUMBER(int, PyObject_SetAttr, 3, a)
 GIVES_NUMBER(int, PyObject_GenericSetAttr, 3, a)
 GIVES_NUMBER(int, PyObject_SetItem, 3, a)
 GIVES_NUMBER(int, PyObject_DelItem, 2, a)
-GIVES_NUMBER(int, PyDict_SetItem, 3, a)
+GIVES_NUMBER(int, PyDict_SetItem, 3, PyUnicode_Check(b) ? a : NULL)
 GIVES_NUMBER(int, PyDict_Update, 2, a)
 GIVES_NUMBER(int, PySet_Add, 2, NULL)
-GIVES_NUMBER(int, PySequence_Contains, 2, a)
+GIVES_NUMBER(int, PySequence_Contains, 2, PyGen_CheckExact(a) ? a : NULL)
 
 #define CHECKED(name, signature, effects)                                                          \
     {#name, (void (*)(void))checked_##name, 0, signature, effects}

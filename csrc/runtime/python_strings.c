@@ -1,5 +1,6 @@
 /* Python's own str and bytes, for compiled code. Where a routine takes two, they have one class. */
 #include "runtime.h"
+#include "runtime/dispatch/rechecks.h"
 
 enum { MOST_PIECES = 8 };
 

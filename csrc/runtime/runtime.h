@@ -58,34 +58,6 @@ int get_class_attribute(PyTypeObject *cls, PyObject *name, PyObject **value);
 /* memory/counts.c. A decref that may be made while an exception is set. */
 void release_object(PyObject *object);
 
-/* dispatch/rechecks.c. Raises unless the names that the running code has built in are unchanged. An
- * exception may be set already. */
-int recheck(void);
-
-/* The same, after an operation that may have called a special method. It is quick unless that did,
- * or unless names can be reached through `changed`, which is what it stored into or resumed, if
- * any. */
-int recheck_after(PyObject *changed);
-
-static inline PyObject *rechecked(PyObject *result, PyObject *changed)
-{
-    if (recheck_after(changed) < 0) {
-        release_object(result);
-        return NULL;
-    }
-    return result;
-}
-
-/* For a call of any object, which need not be a Python function to replace a name. */
-static inline PyObject *rechecked_call(PyObject *result)
-{
-    if (recheck() < 0) {
-        release_object(result);
-        return NULL;
-    }
-    return result;
-}
-
 /* memory/allocation.c. For the end of each call. */
 void finish_allocating(void);
 

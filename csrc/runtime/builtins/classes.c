@@ -1,6 +1,7 @@
 /* What classes hold: special methods, and data that changes, such as a count of instances. A class
  * with such data can be changed, and its metaclass does nothing about the name. */
 #include "builtins.h"
+#include "runtime/dispatch/rechecks.h"
 
 /* 1 with a new reference if the class itself has the name, and not as a descriptor. Going by the
  * class's dict spares CPython from setting up its cache of look-ups again after each store. */

@@ -1,6 +1,7 @@
 /* The two loops of packed/_compiler/stdlib/heaps.py, for a list of tuples, with a GIL. Numbers,
  * strings and tuples of them are compared here, and anything else by CPython. */
 #include "builtins.h"
+#include "runtime/dispatch/rechecks.h"
 
 enum { DEEPEST = 4 };
 

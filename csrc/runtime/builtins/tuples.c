@@ -1,6 +1,7 @@
 /* Making tuples. */
 #include "builtins.h"
 #include "runtime/memory/memory.h"
+#include "runtime/dispatch/rechecks.h"
 
 enum { FEW_ITEMS = 5 };
 

@@ -1,6 +1,8 @@
 /* Testing the watches again during a call, so that machine code never goes on with a name that has
  * been replaced. A routine that may have run the program's own code ends with one of these tests.
  */
+#include "rechecks.h"
+
 #include "dispatcher.h"
 
 #include <stdatomic.h>
@@ -92,38 +94,26 @@ static int recheck_entry(Entry *entry)
 /* It raises only once, so that `finally` blocks run to their ends. */
 int recheck(void)
 {
-    Call *call = &current;
-    int status = call->entry && !call->has_raised ? recheck_entry(call->entry) : 0;
-    call->has_raised |= status < 0;
+    Call call = current;
+    int status = call.entry && !call.has_raised ? recheck_entry(call.entry) : 0;
+    if (status < 0) {
+        current.has_raised = true;
+    }
     forget_python_calls();
     return status;
 }
 
-static inline bool is_watched(const PyObject *dict)
+bool is_watched(const PyObject *dict)
 {
     const Entry *entry = current.entry;
-    for (Py_ssize_t i = 0; entry && i < entry->lasting_count; i += entry->watches[i].alike) {
-        if (entry->watches[i].source != GLOBAL || entry->watches[i].owner == dict) {
-            return entry->watches[i].source == GLOBAL;
+    const Watch *watch = entry ? entry->watches : NULL;
+    const Watch *end = entry ? watch + entry->lasting_count : NULL;
+    for (; watch != end && watch->source == GLOBAL; watch += watch->alike) {
+        if (watch->owner == dict) {
+            return true;
         }
     }
     return false;
-}
-
-/* Whether changing or resuming it may replace a name with no Python function being called. */
-static inline bool leads_to_names(PyObject *object)
-{
-    PyTypeObject *cls = Py_TYPE(object);
-    if (cls == &PyDict_Type) {
-        return is_watched(object);
-    }
-    return cls == &PyGen_Type || cls == &PyModule_Type || cls == &PyFunction_Type ||
-           cls == &PyCell_Type || PyType_Check(object);
-}
-
-int recheck_after(PyObject *changed)
-{
-    return has_called_python() || (changed && leads_to_names(changed)) ? recheck() : 0;
 }
 
 PyObject *run_entry(Entry *entry, PyObject *const *arguments)
@@ -138,9 +128,8 @@ PyObject *run_entry(Entry *entry, PyObject *const *arguments)
     bool may_be_stale = (entry->runs_python || call->has_raised) && result != mismatch;
     Entry *ended = call->entry;
     *call = outer;
-    if (may_be_stale && !is_told && recheck_entry(entry) < 0) {
-        release_object(result);
-        result = NULL;
+    if (may_be_stale && !is_told) {
+        result = unless_failed(recheck_entry(entry), result);
     }
     if (outer.entry != NULL) {
         note_python_call();

@@ -59,8 +59,11 @@ class Assumptions:
             accepts = _is_librarys if _is_librarys(expected, FunctionType) else None
             self.watches[key] = Watch(source, owner, name, expected, **how, accepts=accepts)
 
-    def class_attribute(self, cls: type, name: str) -> object:
-        """What the class has under this name, or ABSENT. It is watched, unless it is Varying."""
+    def class_attribute(self, cls: type, name: str, is_guess: bool = False) -> object:
+        """What the class has under this name, or ABSENT. It is watched, unless it is Varying.
+
+        `is_guess` is for code that tests it at each use, and so stays right if it changes.
+        """
         found = find_in_class(cls, name)
         if not is_mutable_class(cls):
             return found
@@ -73,7 +76,7 @@ class Assumptions:
         if not is_steady:
             return Varying(found)
         # Whether data must last depends on how it is read.
-        must_last = name.startswith("__") or type(found) in _METHODS
+        must_last = not is_guess and (name.startswith("__") or type(found) in _METHODS)
         self.watch("class attribute", cls, name, found, must_last=must_last)
         return found
 

@@ -55,6 +55,8 @@ for _name, _api in _ARITHMETIC.items():
     ROUTINES[vars(operator)[f"__{_name}__"]] = f"PyNumber_{_api}"
     ROUTINES[vars(operator)[f"__i{_name}__"]] = f"PyNumber_InPlace{_api}"
 _BY_ADDRESS = {id(function): routine for function, routine in ROUTINES.items()}
+# The forms of these ask the object itself, or else confirm its class themselves.
+_BY_NAME = {*map(id, (getattr, setattr, object.__setattr__, operator.is_, operator.is_not))}
 _MOST_ARGUMENTS = 4
 _COMPARISONS = [id(vars(operator)[name]) for name in ("lt", "le", "eq", "ne", "gt", "ge")]
 # The modules and functions in C that wait for other threads.
@@ -135,10 +137,14 @@ class Caller(Context):
         if isinstance(function.type, ty.Closure):
             return None
         if not isinstance(function.type, ty.Known):
+            self.confirm_class(function)
             return ask(call_value, [function], self, function, arguments, keywords)
         target = function.type.value
         if isinstance(target, MethodType | BuiltinMethodType) and (unbound := _unbound(target)):
             return self.call(unbound, [self._bound_to(target.__self__), *arguments], keywords)
+        for operand in arguments[:2]:
+            if operand.type.may_change_class and rules_for(target) and id(target) not in _BY_NAME:
+                self.confirm_class(operand)
         for each in rules_for(target):
             self.given_up = None
             applies = each.matches(arguments, keywords)

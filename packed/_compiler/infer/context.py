@@ -27,6 +27,7 @@ Arguments = Sequence[Value]
 Keywords = Mapping[str, Value]
 Arm = Callable[[], Value]
 Step = Callable[[], object]
+_CLASS = ir.Access(ir.Region.OBJECT, "class")
 
 
 def _values(arguments: Sequence[Given]) -> list[Value]:
@@ -224,8 +225,23 @@ class Context(IntBuilder, ABC):
         is_assigned = self.is_assigned("class attribute", cls, "__class__", False)
         return not is_assigned and self.assumptions.holds("classes stay")
 
-    def class_attribute(self, cls: type, name: str) -> object:
-        return self.assumptions.class_attribute(cls, name)
+    def confirm_class(self, value: Value) -> None:
+        """Raises if code that the compiler has not read has assigned to the `__class__`."""
+        members = value.parts if isinstance(value.type, Union) else [value]
+        if not (changing := [each for each in members if each.type.may_change_class]):
+            return
+        address: ir.Atom = ir.ObjectAddress("ptr", None)
+        cls: ir.Atom = ir.ObjectAddress("ptr", type(None))
+        for each in changing:
+            is_held = ir.TRUE if each is value else self.holds(value, each.type)
+            address = self.select(is_held, self.offset(each.atom, 0), address)
+            cls = self.select(is_held, ir.ObjectAddress("ptr", each.type.cls), cls)
+        found = self.load("ptr", address, "PyObject.ob_type", _CLASS)
+        self.check(self.compare("eq", found, cls), failures.changed_class, address, cls)
+        self.do("keep", *(each.atom for each in changing))
+
+    def class_attribute(self, cls: type, name: str, is_guess: bool = False) -> object:
+        return self.assumptions.class_attribute(cls, name, is_guess)
 
     def guess(self, given: ir.Atom | Value, likely: Type | None) -> Value:
         """The object, unboxed if it is of the likely type."""

@@ -66,9 +66,9 @@ def by_attribute(c: Context, value: Value, name: str, build: Callable[[Value], V
     return by_class(c, value, lambda cls: id(c.class_attribute(cls, name)), build)
 
 
-def is_built_in(c: Context, cls: type, *names: str) -> bool:
+def is_built_in(c: Context, cls: type, *names: str, is_guess: bool = False) -> bool:
     """Whether the class has no Python code under these special names."""
-    found = (c.class_attribute(cls, name) for name in names)
+    found = (c.class_attribute(cls, name, is_guess) for name in names)
     return all(each is ABSENT or isinstance(each, WrapperDescriptorType) for each in found)
 
 

@@ -92,6 +92,8 @@ class List(Collection):
 class ListSubclass(List):
     """Of a class that derives from `list` and keeps its special methods."""
 
+    may_change_class = True
+
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         is_usable = acts_as_list(c, self.exact) and c.keeps_its_instances(self.exact)
         c.leave_unless(c.has_class(reference, self.exact) if is_usable else ir.FALSE, otherwise)

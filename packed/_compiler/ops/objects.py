@@ -155,6 +155,7 @@ def is_instance(c: Context, value: Value, classes: Value) -> Value:
     wanted = _classes_named(c, classes)
     verdict = partial(certainly_instance, c, wanted)
     if isinstance(value.type, ty.Union):
+        c.confirm_class(value)
         return sorted_out(c, value, verdict, lambda member: c.apply(isinstance, member, classes))
     if (certain := verdict(value.type)) is not None:
         return boolean(certain)

@@ -42,6 +42,13 @@ def changed_type(value: object) -> NoReturn:
     raise TypeError(f"a global {type(value).__name__} changed its type during a compiled call")
 
 
+def changed_class(value: object, before: type) -> NoReturn:
+    raise RuntimeError(
+        f"an instance's class {before.__name__} was changed to {type(value).__name__} during a "
+        "compiled call: assign to __class__ in a compiled function, or before or after the call"
+    )
+
+
 def stale_view(label: str, *position: object) -> NoReturn:
     raise StaleViewError(
         f"this view is stale: records of {label} were moved or removed since it was made. "

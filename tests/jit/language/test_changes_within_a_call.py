@@ -4,6 +4,7 @@ import sys
 import threading
 import types
 from collections import defaultdict
+from functools import partial
 
 import pytest
 
@@ -281,6 +282,20 @@ def test_a_method_that_the_interpreter_replaces_raises():
         packed.jit(module.work)(module.Square())
 
 
+def test_the_interpreter_may_replace_a_method_of_an_ordinary_class():
+    class Shape:
+        def size(self):
+            return 1
+
+    def work(shape, replace):
+        before = shape.size()
+        replace()
+        return before, shape.size()
+
+    replace = partial(setattr, Shape, "size", lambda _: 10).__call__
+    assert packed.jit(work)(Shape(), replace) == (1, 10)
+
+
 def test_an_attribute_can_be_added_to_one_of_several_classes():
     class Shape(packed.PackedObject):
         sides = 3
@@ -412,6 +427,53 @@ def work(given):
 def test_an_instance_may_change_its_class(change):
     module = module_of(CHANGING_CLASS.format(change=change))
     assert packed.jit(module.work)(module.Open()) == (True, 2, True, 2)
+
+
+UNFORESEEN_CLASS = """
+class Open{base}:
+    {slots}
+    def __call__(self): return 1
+    __len__ = size = __call__
+    width = property(size)
+
+class Closed(Open):
+    {slots}
+    def __call__(self): return 2
+    __len__ = size = __call__
+    width = property(size)
+
+def work(door, close, flag):
+    either = door if flag else None
+    close()
+    return {use}
+"""
+
+
+@pytest.mark.parametrize(
+    ("base", "slots", "use"),
+    [
+        ("", "", "len(door)"),
+        ("", "", "door()"),
+        ("", "", "door.width"),
+        ("", "", "isinstance(door, Closed)"),
+        ("", "", "isinstance(either, Closed)"),
+        ("", "", "type(either)"),
+        ("", "", "door.__class__"),
+        ("", "__slots__ = ()", "door.size()"),
+        ("(list)", "", "type(door)"),
+    ],
+)
+def test_a_change_of_class_that_nothing_foretold_is_seen_or_raises(base, slots, use):
+    module = module_of(UNFORESEEN_CLASS.format(base=base, slots=slots, use=use))
+
+    def run(work):
+        door = module.Open()
+        return work(door, partial(setattr, door, "__class__", module.Closed).__call__, True)
+
+    try:
+        assert run(packed.jit(module.work)) == run(module.work)
+    except RuntimeError as error:
+        assert "Open was changed to Closed" in str(error)
 
 
 WRAPPED = """

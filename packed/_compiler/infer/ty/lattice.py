@@ -154,6 +154,8 @@ class Type(_Immutable):
         """Whether the program could notice a value being freed before its variable lets go."""
         return self == ANY
 
+    may_change_class: ClassVar[bool] = False  # as by an assignment to `__class__`
+
     @property
     def instances(self) -> tuple[Unboxed, ...]:
         """Those that it holds in registers and that have an identity, at any depth."""

@@ -48,7 +48,7 @@ class Ordinary(ty.Boxed):
     exact: type
     samples: tuple[tuple[type, str, ty.Type], ...] = dataclasses.field(default=(), compare=False)
     family = ty.family_by("exact")
-    may_have_finalizer = True
+    may_have_finalizer = may_change_class = True
 
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         for sample in self.samples:
@@ -109,11 +109,23 @@ def sampled(value: object, depth: int) -> ty.Type | None:
     return Ordinary(type(value), tuple((cls, name, it) for (cls, name, _), it in samples.items()))
 
 
+def _is_looked_up(c: Context, instance: Value, name: str) -> bool:
+    """Whether each use asks the instance. If not, its class is confirmed instead."""
+    cls = instance.type_as(Ordinary).exact
+    found = find_in_class(cls, name)
+    may_be_hidden = bool(cls.__dictoffset__) and type(found) is FunctionType
+    if may_be_hidden or type(found) is MemberDescriptorType or not is_descriptor(found):
+        return True
+    c.confirm_class(instance)
+    return False
+
+
 @rule(getattr, Ordinary, str)
 def attribute(c: Context, instance: Value, name: str) -> Value:
     cls = instance.type_as(Ordinary).exact
-    found = c.class_attribute(cls, name)
-    need(is_built_in(c, cls, "__getattribute__", "__getattr__"))
+    is_guess = _is_looked_up(c, instance, name)
+    found = c.class_attribute(cls, name, is_guess)
+    need(is_built_in(c, cls, "__getattribute__", "__getattr__", is_guess=is_guess))
     if name == "__class__" and found is vars(object)[name]:
         return constant(cls)
     if type(found) is property and found.fget is not None:
@@ -130,7 +142,7 @@ def attribute(c: Context, instance: Value, name: str) -> Value:
         guesses.append(ty.type_of(found).reboxed())
     likely = ty.join_all(filter(None, guesses)) if any(guesses) else ty.UNEXPECTED
     # Asking what a store would ask lets the two share one look-up.
-    is_own = (is_slot or found is ABSENT) and is_built_in(c, cls, "__setattr__")
+    is_own = (is_slot or found is ABSENT) and is_built_in(c, cls, "__setattr__", is_guess=True)
     wanted, read = _OWN_DATA if is_own else ANY_DATA, partial(c.interpret, getattr, instance, name)
 
     def unbox(held: ir.Atom, otherwise: ir.Block) -> Value:
@@ -162,8 +174,9 @@ def assign(function: object, c: Context, instance: Value, name: str, value: Valu
     _note(c, cls, name, value.type)
     if name == "__class__":
         c.assumptions.refute("classes stay")
-    need(function is not setattr or is_built_in(c, cls, "__setattr__"))
-    found = c.class_attribute(cls, name)
+    is_guess = _is_looked_up(c, instance, name)
+    need(function is not setattr or is_built_in(c, cls, "__setattr__", is_guess=is_guess))
+    found = c.class_attribute(cls, name, is_guess)
     if type(found) is property and found.fset is not None:
         c.apply(found.fset, instance, value)
         return Value(ty.NONE)

@@ -55,17 +55,17 @@ static int all_last(Entry *entry)
 
 static void refuse(const Entry *entry)
 {
+    static const char *const parts[ANSWER + 1] = {
+        [GLOBAL] = "",           [CLASS_ATTRIBUTE] = "",       [CELL] = "a closure's variable",
+        [CODE] = "the code of ", [DEFAULTS] = "a default of ", [MRO] = "a base of a class",
+    };
     const Watch *watch = entry->replaced;
-    const char *format =
-        "%s%U was replaced during a call of %U, which had been compiled for the old "
-        "one and so was stopped: replace it before or after the call";
-    bool is_part = watch->source == CODE || watch->source == DEFAULTS;
-    const char *what = watch->source == CODE       ? "the code of "
-                       : watch->source == DEFAULTS ? "a default of "
-                       : watch->source == CELL     ? "a closure's variable"
-                                                   : "";
-    PyObject *name = is_part ? ((PyFunctionObject *)watch->owner)->func_qualname : watch->name;
-    PyErr_Format(PyExc_RuntimeError, format, what, name,
+    bool is_of_function = watch->source == CODE || watch->source == DEFAULTS;
+    PyErr_Format(PyExc_RuntimeError,
+                 "%s%U was replaced during a call of %U, which had been compiled for the old one "
+                 "and so was stopped: replace it before or after the call",
+                 parts[watch->source] ? parts[watch->source] : "",
+                 is_of_function ? ((PyFunctionObject *)watch->owner)->func_qualname : watch->name,
                  ((PyCodeObject *)entry->code)->co_qualname);
 }
 

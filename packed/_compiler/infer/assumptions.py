@@ -83,7 +83,7 @@ class Assumptions:
     def mro(self, cls: type) -> tuple[type, ...]:
         """It is watched, since `__bases__` can be assigned."""
         if is_mutable_class(cls):
-            self.watch("mro", cls, "", cls.__mro__)
+            self.watch("mro", cls, "", cls.__mro__, must_last=True)
         return cls.__mro__
 
     def subclasses(self, cls: type) -> list[type]:

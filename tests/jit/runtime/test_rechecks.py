@@ -149,6 +149,21 @@ def test_each_kind_of_name(monkeypatch, use, owner, name, new, message):
     assert_stops_and_then_sees(call, hook, seen, message)
 
 
+def test_new_bases_stop_the_call():
+    class Open:
+        pass
+
+    class Closed:
+        pass
+
+    class Door(Open):
+        pass
+
+    close = partial(setattr, Door, "__bases__", (Closed,)).__call__
+    with pytest.raises(RuntimeError, match="a base of a class was replaced"):
+        packed.jit(lambda door, close: (close(), isinstance(door, Closed)))(Door(), close)
+
+
 def test_a_handler_cannot_hide_the_error_and_a_finally_block_runs_to_its_end():
     step = (
         "try: hook in {1: 2}\n"

@@ -19,7 +19,7 @@ from packed import _core
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Arguments, Context, Keywords, Value, constant, need, rule, ty
-from packed._compiler.infer.assumptions import Varying, is_descriptor
+from packed._compiler.infer.assumptions import Varying, find_in_class, is_descriptor
 from packed._compiler.infer.calls import call_class, is_library_class
 from packed._compiler.infer.names import as_callee, look_up, looked_up
 from packed._compiler.infer.statements import Statements

@@ -41,13 +41,18 @@ PyMODINIT_FUNC PyInit__core(void)
                                   PyMem_RawFree,   retain,          release};
     PyObject *module = PyModule_Create(&definition);
     if (module == NULL || declare_free_of_gil(module) < 0 || intern_names() < 0 ||
-        add_error(module, &LayoutError, "packed.LayoutError", "A type cannot be laid out.",
+        add_error(module, &LayoutError, "packed.LayoutError",
+                  "A type cannot be laid out, or its layout is not that of the data or C struct "
+                  "that it was matched with.",
                   PyExc_TypeError, NULL) < 0 ||
-        add_error(module, &AssignmentError, "packed.AssignmentError", "A write was refused.",
+        add_error(module, &AssignmentError, "packed.AssignmentError",
+                  "A write was refused: `=` on a mutable record, which needs `store` or "
+                  "`copy_from`, or a write to frozen, read-only or fixed-length storage.",
                   PyExc_AttributeError, PyExc_TypeError) < 0 ||
         add_error(module, &StaleViewError, "packed.StaleViewError",
-                  "The record that a view named has been moved or removed.", PyExc_RuntimeError,
-                  NULL) < 0 ||
+                  "The record that a view named has been moved or removed. Index the container "
+                  "again, or keep a copy from `load`.",
+                  PyExc_RuntimeError, NULL) < 0 ||
         add_error(module, &PackedWarning, "packed.PackedWarning",
                   "The result is right, but something is slow or wasteful.", PyExc_UserWarning,
                   NULL) < 0 ||

@@ -2,6 +2,6 @@
 
 
 class CompileError(TypeError):
-    """A function cannot be compiled as it was asked to be."""
+    """A function cannot be compiled as asked, such as one with a slow loop under `strict=True`."""
 
     __module__ = "packed"

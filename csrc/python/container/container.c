@@ -371,8 +371,10 @@ static PyMemberDef container_members[] = {
     X(swap, "swap", 2, 2, "first, second", "Exchange two elements.")                               \
     X(store, "store", 2, 2, "index, value", "Overwrite an element with a copy of a value.")        \
     X(copy_from, "copy_from", 1, 1, "other", "Replace the contents with a copy of `other`.")       \
-    X(cursor, "cursor", 0, 1, "index=0", "A view that seek() moves.")                              \
-    X(seek, "seek", 2, 2, "cursor, index", "Move a cursor, allocating nothing.")                   \
+    X(cursor, "cursor", 0, 1, "index=0",                                                           \
+      "A view of a position, which outlives removals. `seek` moves it.")                           \
+    X(seek, "seek", 2, 2, "cursor, index",                                                         \
+      "Point a view from `cursor` at `index`, allocating nothing.")                                \
     X(heappush, "heappush", 1, 1, "row",                                                           \
       "Copy a value into a heap, as heapq.heappush would put it.")                                 \
     X(count, "_count", 1, 1, "value", "")                                                          \
@@ -400,7 +402,8 @@ static PyMemberDef container_members[] = {
 
 #define BARE_METHODS(X)                                                                            \
     X(shrink_to_fit, "shrink_to_fit", 0, 0, "", "Give spare capacity back, in lists too.")         \
-    X(compact, "compact", 0, 0, "", "Put moved-out list elements back to back, in order.")         \
+    X(compact, "compact", 0, 0, "",                                                                \
+      "Put the lists that have outgrown their records back to back, in order.")                    \
     X(clear, "clear", 0, 0, "", "Remove every element. The capacity stays.")                       \
     X(reverse, "reverse", 0, 0, "", "Reverse the order in place.")                                 \
     X(heappop, "heappop", 0, 0, "", "Remove the least element of a heap and return a copy of it.") \

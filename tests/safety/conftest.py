@@ -38,25 +38,28 @@ def race(effort):
             if random.random() < CHANCE_OF_A_PAUSE:
                 pauses.append(time.sleep(0))
 
-        def is_over():
+        def is_over(number):
             if min(successes) < 3:
                 assert time.monotonic() < deadline, "an action always loses"
                 return False
             if HAS_GIL:
                 return len(pauses) >= PAUSES * effort
-            return time.process_time() - began >= PARALLEL_SECONDS * effort
+            is_due = successes[number] % 50 == 0  # reading this clock is slower than most actions
+            return is_due and time.process_time() - began >= PARALLEL_SECONDS * effort
 
         def attempt(action):
-            sys.setprofile(give_way if HAS_GIL else None)
+            if not HAS_GIL:
+                return action()
+            sys.setprofile(give_way)
             try:
-                action()
+                return action()
             finally:
                 sys.setprofile(None)
 
         def repeat(number):
             start.wait()
             try:
-                while not stop.is_set() and not is_over():
+                while not stop.is_set() and not is_over(number):
                     try:
                         attempt(actions[number])
                         successes[number] += 1

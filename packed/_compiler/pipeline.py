@@ -55,7 +55,7 @@ def compile_version(
     if options.strict:
         _refuse_slow_loops(code, findings.slow_calls(entry))
     # 3. IR to better IR, with its reference counts written out.
-    transforms.run(entry, options, _tell_observers if observers else None)
+    transforms.run(entry, options, _tell_observers)
     # 4. IR to machine code.
     cache = _cache_folder(function) if options.cache else None
     return version_of(entry, types, assumptions, cache)
@@ -79,7 +79,7 @@ def _compile_general(cache: Path | None, general: side_exits.General) -> None:
     """5. When a guess is first wrong, stages 3 and 4 again for the rest of that function."""
 
     def work() -> None:
-        entry = transforms.run_on_general(general, _tell_observers if observers else None)
+        entry = transforms.run_on_general(general, _tell_observers)
         machine_code = compile_module(entry, cache, [entry])
         if not general.address:  # a finalizer may have needed it meanwhile
             general.address, general.owner = machine_code.address, machine_code

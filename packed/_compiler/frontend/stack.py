@@ -128,9 +128,7 @@ class StackMachine(ABC):
 
     def compute(self, action: Action, *operands: Operand, detail: object = ()) -> str:
         """Emits a statement whose target is a new temporary, and gives that."""
-        target = self.temporary()
-        self.makers[target] = statement = Statement(action, target, operands, self.line, detail)
-        self.block.statements.append(statement)
+        self.emit(action, target := self.temporary(), *operands, detail=detail)
         return target
 
     def result_of(self, function: object, *arguments: Operand) -> str:

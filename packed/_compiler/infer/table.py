@@ -122,12 +122,12 @@ class _Adder:
         that is `last` after the fallbacks.
         """
         fixed = tuple(each for each in patterns if each is not ...)
-        turn = fallback + 2 * last - first
+        turn, orders = fallback + 2 * last - first, [fixed[::-1]] * either_order + [fixed]
         counts = range(len(fixed) - optional, len(fixed) + 1 if fixed == patterns else sys.maxsize)
 
         def add(form: _F) -> _F:
-            for each in filter(is_genuine, function if isinstance(function, list) else [function]):
-                for order in [fixed[::-1], fixed] if either_order else [fixed]:
+            for each in function if isinstance(function, list) else [function]:
+                for order in orders if id(each) in _rules or is_genuine(each) else ():
                     made = Rule(each, order, counts, form, is_told, keywords, turn)
                     insort(_rules.setdefault(id(each), []), made, key=attrgetter("turn"))
             return form

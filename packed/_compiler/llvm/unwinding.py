@@ -30,7 +30,7 @@ class Unwinder:
         common = (a for a, count in uses.items() if count > _MOST_STORES and type(a) is ir.Variable)
         self.homes: dict[ir.Atom, int] = {atom: 1 + i for i, atom in enumerate(common)}
         self.size = 1 + len(self.homes)
-        self.rows: dict[ir.Operation, tuple[int, tuple[object, ...]]] = {}
+        self.rows: dict[tuple[object, ...], int] = {}  # each with its number
 
     def save(self, variables: Iterable[ir.Variable]) -> None:
         """Is given each variable once it has its value."""
@@ -47,10 +47,8 @@ class Unwinder:
                 spare += 1
             words.append(self.homes.get(atom, spare - 1))
         self.size = max(self.size, spare)
-        if unwind not in self.rows:
-            lines = map(self.writer.module.frame_at, unwind.places)
-            self.rows[unwind] = len(self.rows), (tuple(lines), tuple(words))
-        self._store(f"i64 {self.rows[unwind][0]}", 0)
+        row = tuple(map(self.writer.module.frame_at, unwind.places)), tuple(words)
+        self._store(f"i64 {self.rows.setdefault(row, len(self.rows))}", 0)
         return _LABEL
 
     def _store(self, value: str, word: int) -> None:
@@ -64,6 +62,6 @@ class Unwinder:
             f"%frame.{word} = getelementptr inbounds ptr, ptr %frame.0, i64 {word}"
             for word in range(1, self.size)
         )
-        table = ir.ObjectAddress("ref", tuple(row for _, row in self.rows.values()))
+        table = ir.ObjectAddress("ref", tuple(self.rows))
         writer.start(_LABEL)
         writer.call("unwind_frame", writer.typed(table), "ptr %frame.0", attributes="cold")

@@ -109,11 +109,11 @@ class Writer:
         self.start(following)
 
     @contextmanager
-    def unless(self, condition: str, likelier: bool | None = True) -> Iterator[str]:
-        """What is written within runs if the condition is false. Gives the label that follows."""
+    def unless(self, condition: str) -> Iterator[None]:
+        """What is written within runs if the condition is false, which is unlikely."""
         end = self.name("l")
-        self.leave_if(condition, end, likelier)
-        yield end
+        self.leave_if(condition, end, True)
+        yield
         self.do(f"br label %{end}")
         self.start(end)
 

@@ -30,7 +30,7 @@ Pass = Callable[[ir.Function], None]
 def run(
     entry: ir.Function,
     options: Options,
-    after_each: Observer | None = None,
+    after_each: Observer,
     if_serial: Callable[[ir.Place, str], None] | None = None,
 ) -> None:
     """Transforms `entry` and all that it calls. `after_each` is told each pass and function.
@@ -54,7 +54,7 @@ def run(
     _finish(entry, threads, after_each)
 
 
-def _inline(entry: ir.Function, threads: Threads, after_each: Observer | None) -> set[ir.Function]:
+def _inline(entry: ir.Function, threads: Threads, after_each: Observer) -> set[ir.Function]:
     """Takes each function after those that it calls. Gives the hot ones that are still called."""
     functions = ir.reachable_functions(entry)
     inliner = Inliner(functions, threads.bodies)
@@ -65,7 +65,7 @@ def _inline(entry: ir.Function, threads: Threads, after_each: Observer | None) -
     return inliner.hot.intersection(ir.reachable_functions(entry))
 
 
-def run_on_general(general: side_exits.General, after_each: Observer | None) -> ir.Function:
+def run_on_general(general: side_exits.General, after_each: Observer) -> ir.Function:
     """Gives the function that the exits are to call."""
     entry = side_exits.entered_from_exits(general)
     for function in ir.reachable_functions(entry):
@@ -76,7 +76,7 @@ def run_on_general(general: side_exits.General, after_each: Observer | None) -> 
     return entry
 
 
-def _finish(entry: ir.Function, threads: Threads, after_each: Observer | None) -> None:
+def _finish(entry: ir.Function, threads: Threads, after_each: Observer) -> None:
     def count_references(function: ir.Function) -> None:
         insert_refcounts(function, may_be_lazy=threads.keeps_gil)
 
@@ -93,8 +93,7 @@ def _finish(entry: ir.Function, threads: Threads, after_each: Observer | None) -
         apply(hoist_loads, remove_dead_code, threads.take_gil)
 
 
-def _apply(after_each: Observer | None, function: ir.Function, *passes: Pass) -> None:
+def _apply(after_each: Observer, function: ir.Function, *passes: Pass) -> None:
     for each in passes:
         each(function)
-        if after_each:
-            after_each(each.__name__, function)
+        after_each(each.__name__, function)

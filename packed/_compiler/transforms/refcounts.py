@@ -222,7 +222,7 @@ class _Writer(_Ownership):
                 written += _increfs(self.members(lent))
             dying = (before | results) & counted & ~after | lent
             lost = before & counted & ~self.on_error(operation) | lent
-            if operation.on_error and lost:
+            if operation.on_error:
                 # One `sweep` does for all the lazy ones, so the first of them stands for any.
                 first = self.lazy & -self.lazy if lost & self.lazy else 0
                 self.failures.append((lost & ~self.lazy | first, operation))
@@ -277,16 +277,16 @@ class _Writer(_Ownership):
     def add_cleanups(self) -> None:
         """Has each error's `unwind` release what it loses, or else a chain of blocks, one for each.
 
-        The traceback is written first, so that errors on different lines can share a chain.
+        The traceback is written first, so that errors on different lines can share a chain. Errors
+        that are alike share the whole way.
         """
         unwind = ir.unwinding()
         chains: dict[ir.Block, dict[int, ir.Block]] = {}
-        starts: dict[tuple[ir.Block, int], ir.Block] = {}
+        starts: dict[tuple[object, ...], ir.Block] = {}
         for lost, operation in sorted(self.failures, key=lambda pair: pair[0].bit_count()):
-            handler = operation.on_error
-            assert handler is not None
-            if (handler, lost) not in starts:
-                places, target = _skip_traces(handler, unwind)
+            assert operation.on_error is not None
+            places, target = _skip_traces(operation.on_error, unwind)
+            if (start := starts.get((places, target, lost))) is None:
                 if target is unwind and lost.bit_count() <= _MOST_UNWOUND:
                     released = self.members(lost & ~self.lazy)
                     start = ir.Block([], [ir.statement("unwind", *released, detail=places)])
@@ -294,8 +294,8 @@ class _Writer(_Ownership):
                     chain = self.chain(lost, chains.setdefault(target, {0: target}))
                     traces = [ir.statement("trace", detail=place) for place in places]
                     start = ir.jumping_to(ir.Edge(chain), traces) if traces else chain
-                starts[handler, lost] = start
-            operation.on_error = starts[handler, lost]
+                starts[places, target, lost] = start
+            operation.on_error = start
 
     def chain(self, lost: int, known: dict[int, ir.Block]) -> ir.Block:
         steps, rest = [], lost

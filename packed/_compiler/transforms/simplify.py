@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 
 from packed._compiler import ir
@@ -97,31 +97,15 @@ def _is_idle(keep: ir.Operation, function: ir.Function) -> bool:
     return is_constant or function.uncounted is not None
 
 
-def _content_of(block: ir.Block) -> Hashable | None:
-    """All that tells a block from another, if it only passes an exception on."""
-    first = block.operations[0]
-    if first.opcode not in ("trace", "unwind") or block.parameters:
-        return None
-    if first.opcode == "unwind":
-        return first.operands, first.detail
-    if any(edge.arguments for edge in block.edges):
-        return None
-    if any(each.opcode not in ("trace", "decref", "jump", "unwind") for each in block.operations):
-        return None
-    steps = ((each.opcode, each.operands, each.detail) for each in block.operations)
-    return (*steps, *(edge.block for edge in block.edges))
-
-
 def _passages(blocks: list[ir.Block]) -> set[ir.Block]:
-    """Those that only pass their parameters on to a join, beyond which nothing can use them."""
+    """Those that lead on to a join, beyond which nothing can use their parameters."""
     seen, ways_in = set(), defaultdict[ir.Block, list[ir.Block]](list)
     for block in blocks:
         seen.add(block)
         for edge in block.edges:
             if edge.block not in seen:
                 ways_in[edge.block].append(block)
-    sources = (block for each in ways_in.values() if len(each) > 1 for block in each)
-    return {b for b in sources if b.parameters and len(b.operations) == len(b.edges) == 1}
+    return {block for each in ways_in.values() if len(each) > 1 for block in each}
 
 
 def _fold_into_unwind(block: ir.Block) -> None:
@@ -142,29 +126,20 @@ def _fold_into_unwind(block: ir.Block) -> None:
 
 
 def _bypass_blocks(function: ir.Function, blocks: list[ir.Block]) -> None:
-    """Bypasses blocks that only jump, and makes one of like handlers."""
-    twins: dict[ir.Block, ir.Block] = {}
-    by_content: dict[Hashable, ir.Block] = {}
+    """Bypasses blocks that only jump, and those that only trace on the way to an `unwind`."""
     passages = _passages(blocks) if function.uncounted is None else set()
     for block in reversed(blocks):
         for edge in block.edges:
-            if edge.block in passages:
-                names = dict[ir.Atom, ir.Atom](edge.bindings())
-                (onward,) = edge.block.edges
+            target = edge.block
+            only_jumps = len(target.operations) == len(target.edges) == 1
+            if only_jumps and (not target.parameters or target in passages):
+                (onward,), names = target.edges, dict[ir.Atom, ir.Atom](edge.bindings())
                 edge.block, edge.arguments = onward.block, ir.renamed(onward.arguments, names)
-            target = edge.block = twins.get(edge.block, edge.block)
-            if len(target.operations) == len(target.edges) == 1 and not target.parameters:
-                edge.block, edge.arguments = target.edges[0].block, target.edges[0].arguments
         if len(block.edges) == 2:
             yes, no = block.edges
             if yes.block is no.block and yes.arguments == no.arguments:
                 block.goto(yes)
-        for operation in block.operations:
-            if operation.on_error in twins:
-                operation.on_error = twins[operation.on_error]
         _fold_into_unwind(block)
-        if content := _content_of(block):
-            twins[block] = by_content.setdefault(content, block)
 
 
 def _join_blocks(blocks: list[ir.Block]) -> list[ir.Block]:

@@ -188,8 +188,8 @@ def test_closing_ends_a_wait():
         waiter.result()
 
 
-def test_a_waiter_answers_ctrl_c(run_script):
-    result = run_script("""
+def test_a_waiter_answers_ctrl_c(run_forked):
+    result = run_forked("""
         import signal, sys, threading
         import packed
 

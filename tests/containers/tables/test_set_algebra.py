@@ -30,11 +30,6 @@ KEYS = {
 SIZES = [(0, 0), (0, 3), (5, 5), (70, 64), (700, 9), (700, 90), (9000, 8500)]
 
 
-def in_order(operation, left, right):
-    wanted = operation(set(left), set(right))
-    return [key for key in dict.fromkeys([*left, *right]) if key in wanted]
-
-
 def with_gaps(cls, keys, spare, chance):
     """A set of `keys`, in their order, from which other keys were removed."""
     mixed = list(keys)
@@ -56,17 +51,18 @@ def test_results_are_those_of_set_in_the_order_of_the_operands(key_type, key_for
     shuffled = [chance.sample(pool, size) for size in sizes]
     for (left, right), gaps in itertools.product([runs, shuffled, shuffled[::-1]], [[], spare]):
         a, b = (with_gaps(cls, keys, gaps, chance) for keys in (left, right))
+        first, second, order = set(left), set(right), dict.fromkeys([*left, *right])
         for name in ("and", "or", "sub", "xor"):
             operation, in_place = (getattr(operator, f"__{i}{name}__") for i in ("", "i"))
-            wanted = in_order(operation, left, right)
+            wanted = list(filter(operation(first, second).__contains__, order))
             others = [b, dict.fromkeys(right).keys()] if len(pool) < 2000 else [b]
             for result in [f(a.copy(), each) for f in (operation, in_place) for each in others]:
                 assert (type(result), list(result)) == (cls, wanted)
                 assert all(map(result.__contains__, wanted))
-        assert a.isdisjoint(b) == set(left).isdisjoint(right)
+        assert a.isdisjoint(b) == first.isdisjoint(right)
         for relation in (operator.eq, operator.le, operator.lt, operator.ge, operator.gt):
-            assert relation(a, b) == relation(set(left), set(right))
-            assert relation(a, a | b) == relation(set(left), {*left, *right})
+            assert relation(a, b) == relation(first, second)
+            assert relation(a, a | b) == relation(first, first | second)
         assert a == cls(left[::-1]) and (list(a), list(b)) == (left, right)
 
 

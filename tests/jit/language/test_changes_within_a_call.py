@@ -382,8 +382,8 @@ STOPPED = """
 """
 
 
-def test_a_signal_handler_can_end_a_loop(run_script):
-    finished = run_script(SOON + STOPPED)
+def test_a_signal_handler_can_end_a_loop(run_forked):
+    finished = run_forked(SOON + STOPPED)
     assert finished.stdout.split() == ["True"] * 3, finished.stderr
 
 

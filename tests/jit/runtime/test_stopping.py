@@ -206,6 +206,6 @@ RECURSING = """
 """
 
 
-def test_endless_recursion_raises_on_any_stack(run_script):
-    finished = run_script(RECURSING)
+def test_endless_recursion_raises_on_any_stack(run_forked):
+    finished = run_forked(RECURSING)
     assert finished.stdout.split() == ["stopped", "stopped", "stopped", "-1"] * 3, finished.stderr

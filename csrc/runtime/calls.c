@@ -1,4 +1,5 @@
 /* What the IR's own operations call: Python objects, exceptions, signals and the stack. */
+#include "builtins/builtins.h"
 #include "frames/frames.h"
 #include "core/host/stack.h"
 #include "runtime/dispatch/rechecks.h"
@@ -7,6 +8,9 @@
 #include <stdarg.h>
 
 enum { FEW_ARGUMENTS = 16 };
+
+/* A first argument that a call leaves out. */
+static PyObject *no_instance;
 
 static PyObject *int_from_halves(uint64_t low, int64_t high)
 {
@@ -58,9 +62,11 @@ static PyObject *call_with(const char *format, PyObject *function, PyObject *nam
     }
     if (made == count) {
         size_t positional = count - (names ? (size_t)PyTuple_GET_SIZE(names) : 0);
+        size_t skipped = count > 0 && places[1] == no_instance;
         Py_INCREF(function); /* like the arguments, it may be borrowed from what the call changes */
-        result = PyObject_Vectorcall(function, places + 1,
-                                     positional | PY_VECTORCALL_ARGUMENTS_OFFSET, names);
+        result =
+            PyObject_Vectorcall(function, places + 1 + skipped,
+                                (positional - skipped) | PY_VECTORCALL_ARGUMENTS_OFFSET, names);
         Py_DECREF(function);
     }
     for (; made > 0; made--) {
@@ -83,6 +89,22 @@ static PyObject *invoke_object(const char *format, PyObject *function, PyObject 
     PyObject *result = call_with(format, function, names, &values);
     va_end(values);
     return rechecked_call(result);
+}
+
+/* `getattr`, but a method is left unbound. It lends the first argument to call the result with. */
+static PyObject *load_method(PyObject *owner, PyObject *name, PyObject **instance)
+{
+    PyObject *found = inherited_by(owner, name);
+    bool is_method = found && PyType_HasFeature(Py_TYPE(found), Py_TPFLAGS_METHOD_DESCRIPTOR);
+    *instance = is_method ? owner : no_instance;
+    return is_method ? Py_NewRef(found) : rechecked(PyObject_GetAttr(owner, name), NULL);
+}
+
+static PyObject *bind_method(PyObject *found, PyObject *instance)
+{
+    return instance == no_instance
+               ? Py_NewRef(found)
+               : Py_TYPE(found)->tp_descr_get(found, instance, (PyObject *)Py_TYPE(instance));
 }
 
 static PyObject *object_or_number(PyObject *object, int64_t bits, bool is_float)
@@ -241,6 +263,8 @@ int export_calls(PyObject *runtime)
     static PyMethodDef frame = {"idle_frame", idle_frame, METH_O, NULL};
     const Export table[] = {
         ROUTINE(invoke_object, "ptr ref ref -> ref", ANYTHING),
+        ROUTINE(load_method, "ref ref ptr -> ref", ANYTHING | PROTOCOL),
+        ROUTINE(bind_method, "ref ref -> ref", ANYTHING),
         ROUTINE(call_on_numbers, "ref ref i64 i1 ref i64 i1 -> ref", ANYTHING),
         ROUTINE(fail_check, "ptr ref ->", ANYTHING),
         ROUTINE(add_traceback, "ref ->", ANYTHING),
@@ -256,7 +280,8 @@ int export_calls(PyObject *runtime)
         NUMBER("SAFE_CHUNK_COUNT", PK_SAFE_CHUNK_COUNT),
         {NULL},
     };
-    if (export_table(runtime, table) < 0 || export_generators(runtime) < 0 ||
+    no_instance = PyObject_CallNoArgs((PyObject *)&PyBaseObject_Type);
+    if (no_instance == NULL || export_table(runtime, table) < 0 || export_generators(runtime) < 0 ||
         export_sampler(runtime) < 0 ||
         export_object(runtime, frame.ml_name, PyCFunction_New(&frame, NULL)) < 0) {
         return -1;

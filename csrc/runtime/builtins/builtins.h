@@ -12,6 +12,8 @@ bool is_plain_instance(PyObject *instance);
 PyObject **forget_values(PyObject *instance, Py_ssize_t *count);
 /* Keeps `__del__` from being called on one that the collector can track. */
 void mark_finalized(PyObject *instance);
+/* Borrows what its class has under this interned name, if `getattr` would start from that. */
+PyObject *inherited_by(PyObject *instance, PyObject *name);
 /* If so, looking for a string in it calls no key's `__eq__`. */
 bool has_only_str_keys(PyObject *dict);
 

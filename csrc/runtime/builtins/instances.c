@@ -211,6 +211,11 @@ static PyObject *look_up_attribute(PyObject *instance, PyObject *name, int64_t w
     return look_up_slowly(instance, name, wanted);
 }
 
+PyObject *inherited_by(PyObject *instance, PyObject *name)
+{
+    return look_up_attribute(instance, name, UNHIDDEN);
+}
+
 static inline PyObject *swap_at(PyObject *instance, const Attribute *attribute, PyObject **place,
                                 PyObject *value)
 {
@@ -330,6 +335,11 @@ static int export_accessors(PyObject *runtime)
 bool has_only_str_keys(PyObject *dict)
 {
     return false;
+}
+
+PyObject *inherited_by(PyObject *instance, PyObject *name)
+{
+    return NULL;
 }
 
 bool is_written_in_python(PyTypeObject *cls)

@@ -108,6 +108,13 @@ class Body:
             uses = [each for each in block.statements if name in each.operands]
         return all(each.action is Action.CALL and name not in each.operands[1:] for each in uses)
 
+    def gives_callee(self, block: Block, statement: Statement) -> bool:
+        """Whether the statement reads an attribute just so that its block can call that."""
+        name = statement.target or ""
+        uses = [each for each in block.statements if name in each.operands]
+        is_read_once = statement.callee is getattr and len(uses) == 1
+        return is_read_once and uses[0].action is Action.CALL and name not in uses[0].operands[1:]
+
     def _reduced_in(self, block: Block) -> list[Statement]:
         """The statements whose results only lead to a mask or a remainder, as in a hash."""
         found, reduced, whole = [], set(), self.live_out(block)

@@ -31,7 +31,7 @@ static int (*const parts[])(PyObject *) = {
     export_objects,    export_pins,    export_pool,      export_storage,    export_strings,
     export_text,       export_times,   export_twister,   export_slots,      export_decimals,
     export_allocation, export_counts,  export_classes,   export_dicts,      export_heaps,
-    export_lists,      export_tuples,  export_instances, export_protocols,
+    export_lists,      export_tuples,  export_instances, export_protocols,  export_serials,
 };
 
 int add_runtime(PyObject *module)

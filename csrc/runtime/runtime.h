@@ -61,6 +61,17 @@ void release_object(PyObject *object);
 /* memory/allocation.c. For the end of each call. */
 void finish_allocating(void);
 
+/* memory/serials.c. Each call opens its own, and meanwhile keeps those of the call around it. */
+typedef struct {
+    struct SerialEntry *entries; /* a hash table, which is null until an object has a number */
+    size_t size, used;
+    bool is_open;
+    bool has_failed; /* memory ran out where that could not be raised */
+} Serials;
+
+Serials open_serials(void);
+void close_serials(Serials outer);
+
 /* One for each file. */
 int export_allocation(PyObject *runtime);
 int export_atomics(PyObject *runtime);
@@ -74,6 +85,7 @@ int export_objects(PyObject *runtime);
 int export_pins(PyObject *runtime);
 int export_pool(PyObject *runtime);
 int export_protocols(PyObject *runtime);
+int export_serials(PyObject *runtime);
 int export_slots(PyObject *runtime);
 int export_storage(PyObject *runtime);
 int export_strings(PyObject *runtime);

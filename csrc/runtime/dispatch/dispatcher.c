@@ -396,6 +396,7 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t count, PyObj
     PyObject *result = NULL;
     Outcome outcome;
     int rounds = 0, compilations = 0;
+    Serials outer = open_serials();
     calls_in_progress++;
     do {
         bool may_compile = compilations < MOST_COMPILATIONS && rounds++ < MOST_VERSIONS;
@@ -403,6 +404,7 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t count, PyObj
         compilations += outcome == COMPILED;
     } while (outcome == COMPILED || outcome == OVERTAKEN);
     calls_in_progress--;
+    close_serials(outer);
     Py_LeaveRecursiveCall();
     finish_allocating();
     return outcome == INTERPRET ? interpret(self, args, count, keywords) : result;

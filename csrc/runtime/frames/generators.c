@@ -2,7 +2,7 @@
  * ever refer to one, so it cannot be in a cycle. */
 #include "frames.h"
 
-enum { FRAME_REFERENCES = 20, FRAME_WORDS = 36 };
+enum { FRAME_REFERENCES = 20, FRAME_WORDS = 39 };
 
 typedef struct Frame {
     PyObject ob_base;
@@ -11,6 +11,7 @@ typedef struct Frame {
     struct Frame *next_to_free;
     PyObject *references[FRAME_REFERENCES];
     int64_t words[FRAME_WORDS];
+    /* Some are followed by as many words again, for transforms/serials.py. */
 } Frame;
 
 /* A chain of frames can be longer than the stack is deep, so this does not recurse along it. */
@@ -33,14 +34,16 @@ static void free_frames(PyObject *first)
     }
 }
 
-static PyObject *new_frame(PyTypeObject *cls)
+static PyObject *new_frame(PyTypeObject *cls, bool has_serials)
 {
-    Frame *frame = PyObject_New(Frame, cls);
-    if (frame != NULL) {
-        frame->position = 0;
-        frame->next_to_free = NULL;
-        memset(frame->references, 0, sizeof frame->references);
+    Frame *frame = PyObject_Malloc(sizeof *frame + has_serials * sizeof frame->words);
+    if (frame == NULL) {
+        return PyErr_NoMemory();
     }
+    PyObject_Init((PyObject *)frame, cls);
+    frame->position = 0;
+    frame->next_to_free = NULL;
+    memset(frame->references, 0, sizeof frame->references);
     return (PyObject *)frame;
 }
 
@@ -56,7 +59,7 @@ int export_generators(PyObject *runtime)
         "packed._core.Frame", sizeof(Frame), 0,
         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
     const Export table[] = {
-        ROUTINE(new_frame, "ref -> ref", ALLOCATES),
+        ROUTINE(new_frame, "ref i1 -> ref", ALLOCATES),
         ROUTINE(is_within_recursion_limit, "i64 -> i32", READS),
         OFFSET(Frame, position),
         OFFSET(Frame, depth),

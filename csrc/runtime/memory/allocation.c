@@ -106,7 +106,7 @@ PyObject *list_with_room(int64_t length)
     return list;
 }
 
-static PyObject *box_float(double value)
+PyObject *box_float(double value)
 {
     PyObject *number = take_from_bin(&float_bin);
     if (number == NULL) {

@@ -11,6 +11,7 @@ enum { LONGEST_BINNED = 16 };
 
 /* allocation.c. A list whose items are still to be written. Python code may run beforehand. */
 PyObject *list_with_room(int64_t length);
+PyObject *box_float(double value);
 
 /* recycling.c. The bins of lists are by their room for items, and those of tuples by length. */
 extern Bin list_bins[LONGEST_BINNED + 1], tuple_bins[LONGEST_BINNED + 1], float_bin, int_bin;

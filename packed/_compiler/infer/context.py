@@ -90,18 +90,6 @@ class Context(IntBuilder, ABC):
     def is_rare(self) -> bool:
         return self.is_raising or self.has_guessed_wrong
 
-    @property
-    def keeps_nans(self) -> bool:
-        """Whether a NaN stays an object, since a collection finds one only by its identity."""
-        return not self.assumptions.holds("no float is looked up")
-
-    def unless_nan(self, unboxed: Value, otherwise: ir.Block) -> Value:
-        """Leaves for `otherwise` if the value holds a NaN that must stay an object."""
-        for atom in unboxed.atoms:
-            if atom.kind == "f64" and self.keeps_nans:
-                self.leave_unless(self.compare("oeq", atom, atom), otherwise)
-        return unboxed
-
     def apply(self, function: object, /, *arguments: Given, **keywords: Value) -> Value:
         return self.call(Value(lattice.Known(function)), _values(arguments), keywords)
 
@@ -248,10 +236,7 @@ class Context(IntBuilder, ABC):
         reference = self.box(given) if isinstance(given, Value) else given
         if likely is None or likely == ANY:
             return Value(ANY, reference)
-
-        def unboxed(otherwise: ir.Block) -> Value:
-            return self.unless_nan(likely.unbox(self, reference, otherwise), otherwise)
-
+        unboxed = partial(likely.unbox, self, reference)
         either = self.or_else(unboxed, lambda: Value(UNEXPECTED, reference))
         if isinstance(either.type, Union) and either.type.keeps_origin:
             return Value(either.type, either.atom, reference, *either.atoms[2:])
@@ -390,6 +375,25 @@ class Context(IntBuilder, ABC):
     def shared(self, value: Value) -> Value:
         """The value in a form that can be in several places at once."""
         return self.coerce(value, lattice.join(value.type, ANY)) if value.type.is_linear else value
+
+    def afresh(self, value: Value) -> Value:
+        """An equal value that is another object, as each read of a record's field gives."""
+        if isinstance(value.type, Union):
+            return self.split(value, self.afresh)
+        fresh = [self.emit("token", each.kind, each) for each in value.tokens]
+        return Value(value.type, *value.atoms[: len(value.atoms) - len(fresh)], *fresh)
+
+    def standing_for(self, reference: ir.Atom, value: Value) -> Value:
+        """What was unboxed from the object, so that its tokens are that object's."""
+        own = [self.emit("token", each.kind, each, reference) for each in value.tokens]
+        return Value(value.type, *value.atoms[: len(value.atoms) - len(own)], *own)
+
+    def is_one_nan(self, first: ir.Atom, second: ir.Atom) -> ir.Atom:
+        """Whether two floats, or two tokens, are the same NaN."""
+        if first is second and first is not ir.NEW_TOKEN:
+            return self.compare("uno", first, first)
+        ours, theirs = (self.emit("serial", "i64", it, detail="compared") for it in (first, second))
+        return self.all_of(self.nonzero(ours), self.compare("eq", ours, theirs))
 
     def need_identity(self, value: Value) -> None:
         """Has records and views of its class made as objects from the start, so that `is` holds."""

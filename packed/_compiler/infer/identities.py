@@ -1,11 +1,14 @@
-"""Keeps an instance that lives in registers from becoming two objects.
+"""Keeps a value that lives in registers from becoming two objects.
 
-Whoever has the object of a frozen dataclass can change it, as with `object.__setattr__`, and a copy
-in registers would not show that. So only the last copy may be boxed. Each copy is marked with the
-variable that it came from, and loses the mark at a last use that no other copy outlives. Boxing one
-that is still marked refutes the claim that the variable needs no object.
+A view or a frozen instance is given a token when it is first assigned. By that,
+`transforms/serials.py` has all its copies boxed as one object. That takes a look-up, so a variable
+whose view is plainly boxed twice is instead given an object where it is first read for that.
 
-A view that is boxed twice is given one object where it was first read for that.
+Whoever has the object of a frozen dataclass can also change it, as with `object.__setattr__`, and a
+copy in registers would not show that. So only the last copy may be boxed. Each copy is marked with
+the variable that it came from, and loses the mark at a last use that no other copy outlives. Boxing
+one that is still marked refutes the claim that the variable needs no object. A wrong guess is too
+rare to be worth that, so after one the copies that remain are checked against the object instead.
 """
 
 from __future__ import annotations
@@ -14,18 +17,17 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial, reduce
 from types import CodeType
 
 from packed._compiler import ir
 from packed._compiler.frontend.graph import Action, Operand
 from packed._compiler.infer import ty
 from packed._compiler.infer.body import Start
-from packed._compiler.infer.context import Arguments, Keywords, Passed
+from packed._compiler.infer.context import Arguments, Passed
 from packed._compiler.infer.statements import Statements
-from packed._compiler.infer.stores import Stores
 from packed._compiler.infer.ty import Value
-from packed._compiler.runtime.loans import Loans
+from packed._compiler.runtime import failures
 from packed._core import class_info
 
 
@@ -43,23 +45,20 @@ def _marked(held: ty.Type, change: Callable[..., Iterable[ty.Mark]], *path: int)
     return replace(held, parts=parts)
 
 
-def _may_thaw(scope: ty.Scope) -> bool:
-    return Stores().may_thaw(scope.namespace)
-
-
 def _is_view(given: ty.Type) -> bool:
     """Of a record, and without an object."""
     return isinstance(given, ty.Derived) and class_info(given.cls) is not None
 
 
-def _is_nan(value: Value) -> bool:
-    """Whether it is a constant NaN."""
-    is_constant = value.type == ty.FLOAT and isinstance(value.atom, ir.Literal)
-    return is_constant and value.atom.value != value.atom.value  # type: ignore[union-attr]
+def _instances_in(value: Value) -> Iterator[Value]:
+    if isinstance(value.type, ty.Unboxed) and value.type.has_identity:
+        yield value
+    for part in value.parts if value.type.instances else ():
+        yield from _instances_in(part)
 
 
 class Identities(Statements):
-    _lend: Callable[[ir.Atom], object] | None = None  # takes the object of a copy that is boxed
+    _is_unseen = False  # whether the objects that are being made are hidden from the program
 
     def _held(self, value: Value, variable: str | int, code: CodeType) -> Value:
         """The value as an object, if the program tells apart those of its class or its variable."""
@@ -81,10 +80,21 @@ class Identities(Statements):
 
         return self.split(value, made) if any(map(is_told_apart, value.type.members)) else value
 
+    def _with_tokens(self, value: Value) -> Value:
+        """A frozen record can only be told from its copies if it holds a NaN."""
+        held, atoms = value.type, [*value.atoms]
+        if not isinstance(held, ty.Composite) or ir.NEW_TOKEN not in atoms:
+            return value
+        for part, (_, span) in zip(value.parts, held.spans, strict=True):
+            atoms[span] = self._with_tokens(part).atoms
+        if held.has_token and atoms[-1] is ir.NEW_TOKEN:
+            is_record = isinstance(held, ty.Unboxed) and not held.has_identity
+            floats = [ir.Literal("f64", 0.0), *(it for it in atoms[:-1] if it.kind == "f64")]
+            atoms[-1] = self.emit("token", "f64", *(floats if is_record else ()))
+        return Value(held, *atoms)
+
     def assign(self, name: str, value: Value) -> None:
-        code = self.scope.code
-        if _is_nan(value) and self.keeps_nans:
-            value = Value(ty.UNEXPECTED, self.box(value))
+        code, value = self.scope.code, self._with_tokens(value)
         value = self._held(value, name, code)
         if value.type.instances and not value.type.is_linear:
             marked = _marked(value.type, lambda marks, path: marks or [ty.Mark(code, name, path)])
@@ -99,10 +109,13 @@ class Identities(Statements):
     def read(self, operand: Operand) -> Value:
         value = super().read(operand)
         is_view = self.statement.action is Action.LOAD and any(map(_is_view, value.type.members))
-        if is_view and not self.assumptions.holds(
-            "boxed once", self.scope.code, self.statement.target
-        ):
+        claim = "boxed once", self.scope.code, self.statement.target
+        if is_view and not self.assumptions.holds(*claim):
             value = self.state[str(operand)] = self.split(value, self._as_object)
+        for each in _instances_in(value) if self.statement.action is Action.CALL else ():
+            serial = self.emit("serial", "i64", each.atoms[-1], detail="checked")
+            changed = partial(failures.changed_copy, str(each.type))
+            self.check(self.compare("eq", serial, 0), changed, serial, rescue="is_unchanged")
         if not value.type.instances or self.is_read_later(str(operand)):
             return value
         own, state = set(marks_in([value])), self.state
@@ -136,50 +149,52 @@ class Identities(Statements):
     def _as_object(self, value: Value) -> Value:
         if not _is_view(value.type):
             return value
-        return self.expect(super().box(value), value.type.reboxed())
+        return self.expect(self._numbered(value), value.type.reboxed())
 
     @cached_property
-    def _boxed_views(self) -> dict[tuple[ir.Atom, ...], tuple[list[str], Hashable]]:
-        """The variables that held each, and the statement if that was its last use."""
+    def _boxed_views(self) -> dict[ir.Atom, tuple[list[str], Hashable]]:
+        """By token, the variables that held each, and the statement if that was its last use."""
         return {}
 
-    def _note_view(self, view: Value) -> None:
-        names, last_use = self._boxed_views.get(view.atoms, ([], None))
+    def _note_view(self, token: ir.Atom) -> None:
+        names, last_use = self._boxed_views.get(token, ([], None))
         for name in names if last_use in (None, self.site) else ():
             self.assumptions.refute("boxed once", self.scope.code, name)
-        names = [name for name, held in self.state.items() if held.atoms == view.atoms]
+        names = [name for name, held in self.state.items() if held.atoms[-1:] == (token,)]
         is_last = not any(map(self.is_read_later, names))
-        self._boxed_views[view.atoms] = names, self.site if is_last else None
+        self._boxed_views[token] = names, self.site if is_last else None
 
     def box(self, value: Value) -> ir.Atom:
-        made = super().box(value)
-        if _is_view(value.type) and self.site and not (self._lend or self.is_rare):
-            self._note_view(value)
-        if isinstance(value.type, ty.Unboxed) and value.type.marks:
-            if self._lend:
-                self._lend(made)
-            for mark in () if self._lend else value.type.marks:
+        if self._is_unseen or isinstance(value.type, ty.Float) or not value.tokens:
+            return super().box(value)
+        if _is_view(value.type) and self.site and not self.is_rare:
+            self._note_view(value.atoms[-1])
+        return self._numbered(value)
+
+    def _numbered(self, value: Value) -> ir.Atom:
+        """The one object of all the copies."""
+        held = value.type
+        with self._unseen(isinstance(held, ty.Derived)):  # a view is made from one of its parent
+            made = super().box(value)
+        names: ir.Atom = ir.NO_OBJECT
+        if isinstance(held, ty.Unboxed) and held.has_identity:
+            names = ir.address_of(held.field_names)
+            for mark in () if self.has_guessed_wrong else held.marks:
                 self.assumptions.refute("anonymous", mark._replace(path=()))
-        return made
+        elif held.may_have_finalizer and not self.is_rare:  # so it must not wait among the serials
+            self.need_identity(value)
+        serials = (self.emit("serial", "i64", each, detail="boxed") for each in value.tokens)
+        serial = reduce(partial(self.math, "smax"), list[ir.Atom](serials))  # a complex has two
+        return self.routine("numbered_object", made, serial, names)
 
     @contextmanager
-    def _lending(self, lend: Callable[[ir.Atom], object]) -> Iterator[None]:
-        before, self._lend = self._lend, lend
+    def _unseen(self, is_so: bool = True) -> Iterator[None]:
+        before, self._is_unseen = self._is_unseen, self._is_unseen or is_so
         try:
             yield
         finally:
-            self._lend = before
+            self._is_unseen = before
 
     def check(self, condition: ir.Atom, failure: object, *given: Passed, rescue: str = "") -> None:
-        with self._lending(id):  # these only word an error
+        with self._unseen():  # these only word an error
             super().check(condition, failure, *given, rescue=rescue)
-
-    def through_python(
-        self, function: Value, arguments: Arguments, keywords: Keywords, *, is_fast: bool = False
-    ) -> Value:
-        """A rare call is not worth an object on the usual path, so it is lent copies."""
-        if not (self.has_guessed_wrong and marks_in([function, *arguments, *keywords.values()])):
-            return super().through_python(function, arguments, keywords, is_fast=is_fast)
-        loans = Value(ty.ANY, self.invoke(Loans, cache(partial(_may_thaw, self.scope))))
-        with self._lending(lambda made: self.invoke(Loans.add, loans, Value(ty.ANY, made))):
-            return super().through_python(loans, [function, *arguments], keywords, is_fast=is_fast)

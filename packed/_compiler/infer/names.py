@@ -104,7 +104,7 @@ def looked_up(
 
     def unboxed(found: ir.Atom, otherwise: ir.Block) -> Value:
         """As a guess, which may keep the object, so that passing it on makes no copy."""
-        value = c.unless_nan(unbox(found, otherwise), otherwise)
+        value = unbox(found, otherwise)
         guess = ty.join(value.type, ty.UNEXPECTED)
         if not (isinstance(guess, ty.Union) and guess.keeps_origin):
             return value

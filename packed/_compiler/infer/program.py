@@ -263,11 +263,6 @@ class Inference(Resuming):
         arguments = [each.unbox(self, parameter, mismatch) for each, parameter in pairs] + cells
         for given in arguments:
             ask(suits_version, [given], self, given, mismatch)
-        for at, parameter in enumerate(parameters):
-            if types[at] == ty.FLOAT and seen[at] == seen[at]:
-                self.unless_nan(arguments[at], mismatch)
-            elif types[at] == ty.FLOAT and self.keeps_nans:
-                arguments[at] = self.guess(parameter, ty.FLOAT)
         self.program.instance_of(scope, self._signature(scope, arguments))
         self.program.settle()
         for address, expected in self.program.unwatched.values():

@@ -10,7 +10,7 @@ import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import islice
-from types import CellType, CodeType, FunctionType, GeneratorType, ModuleType, WrapperDescriptorType
+from types import CellType, CodeType, FunctionType, GeneratorType, ModuleType
 
 from packed._compiler.frontend import bytecode
 from packed._compiler.runtime.dispatcher import Dispatcher
@@ -98,13 +98,6 @@ class Stores:
                     return True
         return False
 
-    def may_thaw(self, home: Namespace) -> bool:
-        """Whether the program has code that could change a frozen dataclass once it is made."""
-        own = (
-            it for it in self._own_modules if str(it.get("__package__")).split(".")[0] != "packed"
-        )
-        return any(_thaws(code, each) for each in (home, *own) for code in self._code_of(each))
-
     def _importers_of(self, subject: object) -> list[Namespace]:
         if (key := id(subject)) not in self._importers:
             found = (each for each in self._own_modules if key in map(id, list(each.values())))
@@ -124,18 +117,6 @@ def is_assigned_within(code: CodeType, cell: str) -> bool:
     return any(
         _assigns(it, "cell", cell) or is_assigned_within(it, cell) for it in _nested_in(code)
     )
-
-
-def _thaws(code: CodeType, namespace: Namespace) -> bool:
-    names = {*code.co_names}
-    aliases = (it for it in map(namespace.get, names) if type(it) is WrapperDescriptorType)
-    names |= {each.__name__ for each in aliases}
-    if code.co_name in ("__init__", "__post_init__", "__setstate__", "__setattr__"):
-        return False
-    if names & {"vars", "__dict__"}:
-        names |= {opname for _, opname, _, _ in bytecode.opcodes(code)}
-    is_through_dict = names & {"vars", "__dict__"} and names & {"STORE_SUBSCR", "update"}
-    return bool(is_through_dict or names & {"__setattr__", "__delattr__"})
 
 
 def _nested_in(code: CodeType) -> list[CodeType]:

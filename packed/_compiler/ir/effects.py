@@ -92,6 +92,16 @@ STEADY = "steady"
 VOLATILE = "volatile"
 FIXED, SHAPE = Access(Region.FIXED), Access(Region.SHAPE)
 DATA, OBJECT = Access(Region.DATA), Access(Region.OBJECT)
+FLOAT_VALUE = Access(Region.OBJECT, "float")  # not fixed, since a list may reuse its float
+
+
+def in_frame(offset: int) -> Access:
+    """For a float that a generator keeps in its frame."""
+    return Access(Region.OBJECT, f"frame{offset}")
+
+
+def is_in_frame(access: Access) -> bool:
+    return access.lane is not None and access.lane.startswith("frame")
 
 
 @cache

@@ -295,4 +295,5 @@ def from_runtime(name: str) -> int:
 
 
 TRUE, FALSE = Literal("i1", 1), Literal("i1", 0)
+NEW_TOKEN = Literal("f64", float("nan"))  # that of a value which has no copies yet
 NULL, NO_OBJECT = Literal("ptr", 0), Literal("ref", 0)

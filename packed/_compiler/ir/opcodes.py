@@ -63,6 +63,13 @@ _ROWS = {
     "borrow": Opcode("address -> ref", Effect.NEEDS_GIL),  # an object that something holds
     "give": Opcode("ref -> ptr", Effect.NEEDS_GIL),  # with a count of its own, for memory to hold
     "adopt": Opcode("ptr -> ref", Effect.NEEDS_GIL),  # whose count memory has given up
+    # `transforms/serials.py` replaces these two. The first gives the sum of the floats, or a NaN if
+    # there are none, with a new identity or else that of the object.
+    "token": Opcode("(float* | float ref) -> float"),
+    "serial": Opcode("float -> i64", detail="str"),  # ; it is "boxed", "compared" or "checked"
+    # These give a serial number if the float is a NaN: its object's, or a new one in place of 0.
+    "serial_of": Opcode("ref float -> i64"),
+    "ensure_serial": Opcode("i64 float -> i64", Effect.READS),
     "keep": Opcode("ref* ->"),  # which must live until here: addresses within them were in use
     # One whose detail is OF_NULL does nothing, and is only there for the counts to balance.
     "incref": Opcode("ref ->", Effect.NEEDS_GIL),

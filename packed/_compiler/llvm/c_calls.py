@@ -99,6 +99,25 @@ def _look_up(writer: Writer, operation: ir.Operation) -> str:
     return result
 
 
+@emits("serial_of ensure_serial")
+def _serial(writer: Writer, operation: ir.Operation) -> str:
+    """The rare call changes nothing that compiled code can see, but for an object's count."""
+    (given, number), is_of_object = operation.operands, operation.opcode == "serial_of"
+    is_done, before = writer.let(f"fcmp ord {writer.typed(number)}, 0.0"), writer.label
+    if not is_of_object:
+        is_done = writer.let(f"or i1 {is_done}, {writer.let(f'icmp ne {writer.typed(given)}, 0')}")
+    with writer.unless(is_done):
+        attributes, rare = (
+            "cold memory(argmem: readwrite, inaccessiblemem: readwrite)",
+            writer.label,
+        )
+        call = ("serial_of_object", writer.typed(given)) if is_of_object else ("new_serial",)
+        found = writer.call(*call, attributes=attributes)
+        writer.lines[-1] += writer.access_tag(ir.Access(ir.Region.COUNT))
+    usual = "0" if is_of_object else writer.value(given)
+    return writer.let(f"phi i64 [{usual}, %{before}], [{found}, %{rare}]")
+
+
 def _is_flag_set(writer: Writer, operation: ir.Operation) -> str:
     tag = writer.tag("signals")
     flag = writer.let(f"load volatile i32, {writer.typed(ir.Symbol('signal_flag'))}{tag}")

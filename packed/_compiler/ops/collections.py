@@ -45,11 +45,6 @@ _RESULTS: dict[object, ty.Type] = {
     **dict.fromkeys((list.index, tuple.index, deque.index), ty.I64),
     **dict.fromkeys((list.count, tuple.count, deque.count), ty.I64),
 }
-_LOOKUPS = (
-    *(operator.contains, operator.getitem, operator.setitem, operator.delitem, dict.get, dict.pop),
-    *(dict.setdefault, set.add, set.remove, set.discard, list.index, list.count, list.remove),
-    *(tuple.index, tuple.count, deque.index, deque.count, deque.remove),
-)
 _HINTS = "__len__", "__length_hint__"
 _SAMPLES, _MOST_NAMED = 8, 64
 _OF_LISTS = {name for name in vars(list) if name.startswith("__")}
@@ -227,13 +222,6 @@ def made(c: Context, cls: type, reference: ir.Atom, *contents: Value | ty.Type) 
         else:
             note(c, result, each)
     return result
-
-
-@rule([*_LOOKUPS], Collection | View, ty.Float | ty.Tuple | ty.Union, ..., first=True)
-def note_lookup(c: Context, source: Value, key: Value, *others: Value) -> None:
-    is_index = isinstance(source.type, List) and ty.I64 in key.type.members
-    if not is_index and ty.FLOAT in key.type.walk():
-        c.assumptions.refute("no float is looked up")
 
 
 @rule.for_each([set.add, deque.append, deque.appendleft], Collection, ty.Type)

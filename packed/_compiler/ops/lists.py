@@ -166,7 +166,7 @@ def replace_sublist(c: Context, value: Value, cut: Value, items: Value) -> Value
 
 
 def can_overwrite(number: Value) -> bool:
-    """A literal is stored as the very object, which matters for a NaN."""
+    """A literal is stored as the very object, which costs nothing to make."""
     is_computed = isinstance(number.type, ty.Float) and not isinstance(number.atom, ir.Literal)
     return is_computed and bool(ir.from_runtime("INLINE_COUNT_BITS"))  # none without a GIL
 
@@ -179,8 +179,10 @@ def overwrite_float(
     Whatever else holds that float has a count of it by now, as the other arm may free it.
     """
     count = c.load(f"i{ir.from_runtime('INLINE_COUNT_BITS')}", old, 0, _COUNT)
-    c.leave_unless(c.all_of(c.compare("eq", count, 1), c.has_class(old, float)), otherwise)
-    c.store(ty.FLOAT.convert(c, number).atom, old, "PyFloatObject.ob_fval", ty.FLOAT_VALUE)
+    is_spare = c.all_of(c.compare("eq", count, 1), c.has_class(old, float))
+    is_number = c.compare("ord", number.atom, number.atom)  # a NaN must be its own object
+    c.leave_unless(c.all_of(is_spare, is_number), otherwise)
+    c.store(ty.FLOAT.convert(c, number).atom, old, "PyFloatObject.ob_fval", ir.FLOAT_VALUE)
     c.do("keep", holder.atom)
     return Value(ty.NONE)
 

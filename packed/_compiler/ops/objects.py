@@ -64,8 +64,10 @@ def is_same(c: Context, left: Value, right: Value) -> Value:
     if (verdict := _is_certainly(left.type, right.type)) is not None:
         return boolean(verdict)
     if all(isinstance(each.type, ty.Float | ty.Single) for each in (left, right)):
-        bits = (c.emit("bitcast", "i64", c.as_float(each).atom) for each in (left, right))
-        return boolean(c.compare("eq", *bits))  # so a NaN is itself, and 0.0 is not -0.0
+        reals = c.as_float(left).atom, c.as_float(right).atom
+        bits = (c.emit("bitcast", "i64", each) for each in reals)  # so that 0.0 is not -0.0
+        is_alike = c.all_of(c.compare("eq", *bits), c.compare("ord", *reals))
+        return boolean(c.any_of(is_alike, c.is_one_nan(left.atom, right.atom)))
     if left.type.family == right.type.family and isinstance(left.type, ty.Number):
         return c.apply(operator.eq, left, right)  # a number in a register has no identity
     if not any(isinstance(each.type, ty.Known) for each in (left, right)):

@@ -270,9 +270,7 @@ _fallback(int, _is_string, ty.Whole)(lambda c, *given: c.guess(c.invoke(int, *gi
 
 @_fallback(float, _is_string)
 def parse_float(c: Context, string: Value) -> Value:
-    return (c.guess if c.keeps_nans else c.expect)(
-        c.routine("PyFloat_FromString", string), ty.FLOAT
-    )
+    return c.expect(c.routine("PyFloat_FromString", string), ty.FLOAT)
 
 
 @rule.for_each(_SHOWN_BY, ty.Type, last=True)

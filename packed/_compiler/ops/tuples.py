@@ -10,7 +10,6 @@ from types import FunctionType, NoneType
 from packed._compiler import ir
 from packed._compiler.frontend import idioms, intrinsics
 from packed._compiler.infer import Context, Value, boolean, constant, integer, need, rule, ty
-from packed._compiler.infer.identities import marks_in
 from packed._compiler.infer.table import Pattern
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed, Opener
 from packed._compiler.ops.collections import Collection, List, exactly, guess_at
@@ -200,15 +199,14 @@ def call_with_any_number(c: Context, function: Value, items: Value, named: Value
     )
 
 
-def _is_one_float(first: ir.Atom, second: ir.Atom) -> bool:
-    """Whether both stand for the same object, which matters for a NaN."""
-    if isinstance(first, ir.Literal) and isinstance(second, ir.Literal):
-        return first.value is second.value
-    return first is second
-
-
 def _is_one_object(given: ty.Type) -> bool:
     return given.kinds == ("ref",) or (isinstance(given, ty.Union) and "ref" in given.kinds)
+
+
+def _tokens_in(value: Value) -> list[ir.Atom]:
+    """Those of its members. That of a member which it does not hold is no NaN."""
+    members = value.parts if isinstance(value.type, ty.Union) else [value]
+    return [token for each in members for token in each.tokens]
 
 
 def is_equal(c: Context, left: Value, right: Value) -> Value:
@@ -217,12 +215,22 @@ def is_equal(c: Context, left: Value, right: Value) -> Value:
     def by_value() -> Value:
         return c.apply(operator.truth, c.apply(operator.eq, left, right))
 
-    if left.type == right.type == ty.FLOAT and _is_one_float(left.atom, right.atom):
-        return boolean(True)
-    are_objects = _is_one_object(left.type) and _is_one_object(right.type)
-    if not (are_objects or set(marks_in([left])) & set(marks_in([right]))):
-        return by_value()
-    return c.either(c.apply(operator.is_, left, right).atom, lambda: boolean(True), by_value)
+    def by_object() -> Value:
+        with c.guessed_wrong():
+            return boolean(c.compare("eq", c.box(left), c.box(right)))
+
+    ours, theirs = _tokens_in(left), _tokens_in(right)
+    are_objects = [_is_one_object(each.type) for each in (left, right)]
+    if all(are_objects):
+        is_same = c.apply(operator.is_, left, right).atom
+    elif any(are_objects):
+        has_nan = c.any_of(*(c.compare("uno", each, each) for each in (*ours, *theirs)))
+        is_same = c.either(has_nan, by_object, lambda: boolean(False), likely=False).atom
+    else:
+        is_same = c.any_of(*(c.is_one_nan(first, second) for first in ours for second in theirs))
+    if isinstance(left.type, ty.Float) and isinstance(right.type, ty.Float):
+        return boolean(c.any_of(by_value().atom, is_same))
+    return c.either(is_same, lambda: boolean(True), by_value)
 
 
 @rule(operator.contains, ty.Tuple, ty.Type)

@@ -49,6 +49,13 @@ def changed_class(value: object, before: type) -> NoReturn:
     )
 
 
+def changed_copy(name: str, serial: int) -> NoReturn:
+    raise TypeError(
+        f"a frozen {name} was changed while compiled code had its fields in registers: "
+        "declare a class that is not frozen, or a frozen PackedObject"
+    )
+
+
 def stale_view(label: str, *position: object) -> NoReturn:
     raise StaleViewError(
         f"this view is stale: records of {label} were moved or removed since it was made. "

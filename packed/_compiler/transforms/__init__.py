@@ -17,6 +17,7 @@ from packed._compiler.transforms.hoisting import hoist_loads
 from packed._compiler.transforms.inlining import Inliner
 from packed._compiler.transforms.polls import drop_needless_polls, guard_recursion
 from packed._compiler.transforms.refcounts import insert_refcounts
+from packed._compiler.transforms.serials import add_serials
 from packed._compiler.transforms.side_exits import add_side_exits, drop_doubts
 from packed._compiler.transforms.simplify import remove_dead_code, simplify
 from packed._compiler.transforms.threads import Threads
@@ -37,6 +38,7 @@ def run(
 
     `if_serial` is told why a `prange` loop stays on one thread, in place of a warning.
     """
+    add_serials(entry)
     threads = Threads(entry, options)
     threads.outline()
     hot = _inline(entry, threads, after_each)

@@ -10,7 +10,7 @@ from packed._compiler import ir
 from packed._compiler.transforms.folding import fold
 from packed._compiler.transforms.numbering import Numbering
 
-_REMOVABLE = ir.VALUES | {"load", "look_up", "slot", "borrow"}
+_REMOVABLE = ir.VALUES | {"load", "look_up", "slot", "borrow", "ensure_serial"}
 _LONGEST_TEST = 8  # operations in a block that jump threading bypasses
 
 

@@ -8,7 +8,6 @@ import pytest
 
 import packed
 from compiling import agree
-from packed._compiler.infer.stores import Stores
 
 pytestmark = pytest.mark.compiled
 
@@ -272,29 +271,43 @@ def test_a_call_that_follows_a_wrong_guess_may_read_a_copy_but_not_change_it():
         compiled([Reader(), thaw])
 
 
-KEEPING = """
-class Reader:
+class Sink:
     def append(self, it):
         return it.x
 
-def work(sinks):
-    it = Vec(1.0)
-    for sink in sinks:
-        sink.append(it)
-    return it.y
-"""
+
+def test_a_copy_that_is_kept_is_the_one_object():
+    @packed.jit
+    def work(sinks):
+        it = Vec(1.0)
+        for sink in sinks:
+            sink.append(it)
+        return it.y, it
+
+    work([Sink()])
+    first, second = deque(), deque()
+    height, it = work([Sink(), first, second, deque(maxlen=0)])
+    assert (height, it) == (0.0, Vec(1.0))
+    assert first[0] is second[0] is it
 
 
-@pytest.mark.parametrize("change", ["object.__setattr__(it, 'y', 7.0)", "vars(it)['y'] = 7.0", "0"])
-def test_a_copy_may_be_kept_only_if_nothing_could_change_it(change, monkeypatch):
-    monkeypatch.setattr(Stores, "_own_modules", [])  # or this file would count
-    program = {"Vec": Vec, "__name__": "program"}
-    exec(f"{KEEPING}def later(it): {change}", program)
-    compiled, reader, odd = packed.jit(program["work"]), program["Reader"](), deque()
-    assert compiled([reader]) == 0.0
-    if change == "0":
-        assert (compiled([reader, odd]), *odd) == (0.0, Vec(1.0))
-    else:
-        with pytest.raises(TypeError, match=r"Vec was kept.* not frozen"):
-            compiled([reader, odd])
-    assert compiled([reader, deque(maxlen=0)]) == 0.0
+@pytest.mark.parametrize("is_dropped", [False, True])
+def test_a_change_to_a_kept_copy_raises_only_where_it_would_be_missed(is_dropped):
+    @packed.jit
+    def work(sinks, later, is_read):
+        it = Vec(1.0)
+        for sink in sinks:
+            sink.append(it)
+        later()
+        for _ in range(100):  # enough for unused objects to be dropped
+            other = Vec(2.0)
+            sinks[-1].append(other)
+            sinks[-1].append(other)
+        return it.y if is_read else it
+
+    kept = deque(maxlen=1)
+    later = deque([lambda: thaw(kept.pop() if is_dropped else kept[0])]).pop().__call__
+    work([Sink()], tuple.__call__, True)
+    assert work([Sink(), kept], later, False) == Vec(1.0, 7.0)
+    with pytest.raises(TypeError, match=r"Vec was changed .* not frozen"):
+        work([Sink(), kept], later, True)

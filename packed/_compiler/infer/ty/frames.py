@@ -46,14 +46,16 @@ def fits(kinds: Sequence[ir.Kind]) -> bool:
 def save(c: Context, frame: ir.Atom, atoms: Sequence[ir.Atom]) -> None:
     """The frame must be empty, and they must fit."""
     for atom, at in zip(atoms, _offsets([atom.kind for atom in atoms]) or (), strict=True):
-        c.store(c.emit("give", "ptr", atom) if atom.kind == "ref" else atom, frame, at, ir.OBJECT)
+        access = ir.in_frame(at) if atom.kind[0] == "f" else ir.OBJECT
+        c.store(c.emit("give", "ptr", atom) if atom.kind == "ref" else atom, frame, at, access)
 
 
 def restore(c: Context, frame: ir.Atom, kinds: Sequence[ir.Kind]) -> list[ir.Atom]:
     """Takes what `save` has put in the frame, which is then empty."""
     found = []
     for kind, at in zip(kinds, _offsets(kinds) or (), strict=True):
-        found.append(c.load("ptr" if kind == "ref" else kind, frame, at, ir.OBJECT))
+        access = ir.in_frame(at) if kind[0] == "f" else ir.OBJECT
+        found.append(c.load("ptr" if kind == "ref" else kind, frame, at, access))
         if kind == "ref":
             c.store(ir.NULL, frame, at, ir.OBJECT)
             found[-1] = c.emit("adopt", "ref", found[-1])
@@ -116,7 +118,7 @@ class Resumable(iterators.Iterator):
     @classmethod
     def started(cls, c: Context, scope: Scope, arguments: Sequence[Value]) -> Value:
         frames = _core.runtime["Frame"]
-        frame = c.routine("new_frame", ir.address_of(frames))
+        frame = c.routine("new_frame", ir.address_of(frames), ir.FALSE)
         save(c, frame, [atom for each in arguments for atom in each.atoms])
         return cls.of([Value(Object(frames), frame)], scope, tuple(a.type for a in arguments))
 

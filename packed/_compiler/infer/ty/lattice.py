@@ -63,6 +63,14 @@ class Value:
         """The interval of an int."""
         return cast("Int", self.type)
 
+    @property
+    def tokens(self) -> tuple[ir.Atom, ...]:
+        """The floats that stand for its identity, as `transforms/serials.py` explains."""
+        is_floating = all(kind[0] == "f" for kind in self.type.kinds)
+        if is_floating and not isinstance(self.type, Composite):
+            return self.atoms
+        return self.atoms[-1:] * self.type.has_token
+
     def retyped(self, other: Type) -> Value:
         """The same atoms, as a value of another type."""
         return Value(other, *self.atoms)
@@ -155,6 +163,11 @@ class Type(_Immutable):
         return self == ANY
 
     may_change_class: ClassVar[bool] = False  # as by an assignment to `__class__`
+
+    @property
+    def has_token(self) -> bool:
+        """Whether a value's last atom is only there to stand for its identity."""
+        return False
 
     @property
     def instances(self) -> tuple[Unboxed, ...]:
@@ -290,11 +303,12 @@ class Composite(Type):
     def of(cls, parts: Iterable[Value], *fields: object) -> Value:
         parts = list(parts)
         made = cls(tuple(part.type for part in parts), *fields)
-        return Value(made, *(atom for part in parts for atom in part.atoms))
+        token = (ir.NEW_TOKEN,) * made.has_token
+        return Value(made, *(atom for part in parts for atom in part.atoms), *token)
 
     @cached_property
     def kinds(self) -> tuple[ir.Kind, ...]:
-        return tuple(kind for part in self.parts for kind in part.kinds)
+        return (*(kind for part in self.parts for kind in part.kinds), *["f64"] * self.has_token)
 
     @cached_property
     def spans(self) -> list[tuple[Type, slice]]:
@@ -334,8 +348,8 @@ class Composite(Type):
         return replace(self, parts=tuple(part.widened() for part in self.parts))
 
     def convert(self, c: Context, value: Value) -> Value:
-        parts = map(c.coerce, value.parts, self.parts)
-        return Value(self, *(atom for part in parts for atom in part.atoms))
+        parts, token = map(c.coerce, value.parts, self.parts), value.atoms[-1:] * self.has_token
+        return Value(self, *(atom for part in parts for atom in part.atoms), *token)
 
 
 class Mark(NamedTuple):
@@ -355,6 +369,14 @@ class Unboxed(Composite):
     def has_identity(self) -> bool:
         """Whether Python can change its object, as it cannot a tuple or a frozen record."""
         return not issubclass(self.classes[0], (tuple, Record))
+
+    @property
+    def has_token(self) -> bool:
+        return not issubclass(self.classes[0], tuple)
+
+    @property
+    def field_names(self) -> tuple[str, ...]:
+        raise NotImplementedError
 
     @cached_property
     def family(self) -> Hashable:

@@ -19,7 +19,6 @@ from packed._compiler.infer.ty.lattice import ANY, NONE, Composite, Known, Objec
 if TYPE_CHECKING:
     from packed._compiler.infer.context import Context
 
-FLOAT_VALUE = ir.Access(ir.Region.OBJECT, "float")  # not fixed, since a list may reuse its float
 LONGEST_TUPLE = 32
 DEEPEST = 5  # levels of tuples and collections that a type describes
 _FEW_ITEMS = 5
@@ -151,7 +150,7 @@ class Float(Type):
 
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         c.leave_unless(c.has_class(reference, float), otherwise)
-        number = c.load("f64", reference, "PyFloatObject.ob_fval", FLOAT_VALUE)
+        number = c.load("f64", reference, "PyFloatObject.ob_fval", ir.FLOAT_VALUE)
         c.do("keep", reference)
         return Value(FLOAT, number)
 

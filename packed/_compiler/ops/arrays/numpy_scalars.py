@@ -72,8 +72,9 @@ class Scalar(ty.Type):
         item = SCALARS[self.exact]
         c.leave_unless(c.has_class(reference, self.exact), otherwise)
         found = item.codec.load(c, Location.at(c, c.offset(reference, _VALUE), ir.FIXED), None)
+        number = c.standing_for(reference, from_item(c, found, item))
         c.do("keep", reference)
-        return from_item(c, found, item)
+        return number
 
 
 SCALARS: dict[type[np.generic], Item] = {

@@ -224,6 +224,10 @@ class Fields(ty.Unboxed):
     exact: type
     names: tuple[str, ...]
 
+    @property
+    def field_names(self) -> tuple[str, ...]:
+        return self.names
+
     def reboxed(self) -> ty.Type:
         parts = tuple(part.reboxed() for part in self.parts)
         if issubclass(self.exact, tuple):

@@ -28,12 +28,12 @@ class Complex(ty.Type):
         return self
 
     def box(self, c: Context, value: Value) -> ir.Atom:
-        return c.invoke(complex, *(Value(ty.FLOAT, part) for part in value.atoms))
+        return c.invoke(complex, *(Value(ty.FLOAT, part) for part in c.afresh(value).atoms))
 
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         c.leave_unless(c.has_class(reference, complex), otherwise)
         parts = [c.load("f64", reference, object.__basicsize__ + at, ir.FIXED) for at in (0, 8)]
-        return Value(self, *parts)
+        return c.standing_for(reference, Value(self, *parts))
 
 
 COMPLEX = Complex()
@@ -43,7 +43,7 @@ ty.class_classifier(lambda cls: COMPLEX if cls is complex else None)
 
 @ty.folder
 def literal(value: object) -> Value | None:
-    if type(value) is not complex:
+    if type(value) is not complex or value != value:  # a NaN must keep its object
         return None
     return Value(COMPLEX, ir.Literal("f64", value.real), ir.Literal("f64", value.imag))
 
@@ -69,7 +69,7 @@ def total(function: object, c: Context, left: Value, right: Value) -> Value:
         imaginary = y if opcode == "fadd" else negative(c, y)
     else:
         imaginary = b if _KEEPS_REALS and right.type != COMPLEX else compute(c, opcode, b, y)
-    return Value(COMPLEX, compute(c, opcode, a, x), imaginary)
+    return c.afresh(Value(COMPLEX, compute(c, opcode, a, x), imaginary))
 
 
 @rule.for_each(with_in_place("mul"), Complex, Number, either_order=True)
@@ -131,13 +131,13 @@ def magnitude(c: Context, value: Value) -> Value:
 
 @rule(complex, floats.Number, floats.Number, optional=1)
 def make_complex(c: Context, real: Value, imaginary: Value = _ZERO) -> Value:
-    return Value(COMPLEX, c.as_float(real).atom, c.as_float(imaginary).atom)
+    return c.afresh(Value(COMPLEX, c.as_float(real).atom, c.as_float(imaginary).atom))
 
 
 @rule(getattr, Complex, str)
 def part(c: Context, value: Value, name: str) -> Value:
     need(name in ("real", "imag"))
-    return Value(ty.FLOAT, value.atoms[name == "imag"])
+    return c.afresh(Value(ty.FLOAT, value.atoms[name == "imag"]))
 
 
 @rule.for_each([operator.eq, operator.ne], Complex, Complex | ty.Float)
@@ -150,10 +150,15 @@ def compare(function: object, c: Context, left: Value, right: Value) -> Value:
 @rule.for_each([operator.is_, operator.is_not], Complex, Complex, first=True)
 def is_same(function: object, c: Context, *pair: Value) -> Value:
     bits = ([c.emit("bitcast", "i64", part) for part in each.atoms] for each in pair)
-    is_equal = c.all_of(*map(partial(c.compare, "eq"), *bits))
-    return boolean(is_equal if function is operator.is_ else c.negated(is_equal))
+    is_alike = c.all_of(*map(partial(c.compare, "eq"), *bits), c.compare("ord", *pair[0].atoms))
+    is_one = c.any_of(is_alike, *map(c.is_one_nan, *(each.atoms for each in pair)))
+    return boolean(is_one if function is operator.is_ else c.negated(is_one))
 
 
 rule(operator.truth, Complex)(lambda c, z: c.apply(operator.ne, z, _ZERO))
 rule(operator.neg, Complex)(lambda c, z: Value(COMPLEX, *(negative(c, each) for each in z.atoms)))
-rule(complex.conjugate, Complex)(lambda c, z: Value(COMPLEX, z.atoms[0], negative(c, z.atoms[1])))
+
+
+@rule(complex.conjugate, Complex)
+def conjugate(c: Context, z: Value) -> Value:
+    return c.afresh(Value(COMPLEX, z.atoms[0], negative(c, z.atoms[1])))

@@ -65,9 +65,7 @@ def named_item(c: Context, mapping: Value, key: str) -> Value:
 
     def likely(otherwise: ir.Block) -> Value:
         found = look_up(c, mapping.atom, key, [*named].index(key), otherwise)
-        return c.unless_nan(
-            named[key].unbox(c, c.emit("borrow", "ref", found), otherwise), otherwise
-        )
+        return named[key].unbox(c, c.emit("borrow", "ref", found), otherwise)
 
     def unlikely() -> Value:
         """An int and a float often take each other's place."""

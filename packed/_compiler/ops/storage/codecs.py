@@ -292,6 +292,10 @@ class Frozen(ty.Unboxed):
     def cls(self) -> type:
         return cast(type, self.info.ordinary or self.info.cls)
 
+    @property
+    def field_names(self) -> tuple[str, ...]:
+        return tuple(field.name for field in self.info.fields)
+
     def reboxed(self) -> ty.Type:
         return super().reboxed() if self.info.ordinary else Instance((self.info.cls,))
 

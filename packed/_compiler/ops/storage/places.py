@@ -173,6 +173,10 @@ class Place(ty.Derived):
     info: TypeInfo
 
     @property
+    def has_token(self) -> bool:
+        return True
+
+    @property
     def cls(self) -> type | None:
         return _core.Lock if self.info.is_lock else cast("type | None", self.info.cls)
 
@@ -246,6 +250,7 @@ class FieldObject(Place):
     """
 
     anchor: int
+    has_token = False
 
     @classmethod
     def describing(cls, exact: type, info: TypeInfo, anchor: int) -> FieldObject:

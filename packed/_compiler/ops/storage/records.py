@@ -131,7 +131,8 @@ def read_attribute(c: Context, record: Value, name: str) -> Value:
         if (field := field_named(info, name)) is None:
             return from_class(c, narrowed, name)
         if isinstance(narrowed.type, Frozen):
-            return narrowed.parts[info.fields.index(field)]
+            part = narrowed.parts[info.fields.index(field)]
+            return part if info.ordinary else c.afresh(part)
         if (codec := field_codec(info, field)) is None:
             return c.interpret(getattr, narrowed, name)
         place = Member.of([narrowed], field.info, field) if field.info.has_views else None

@@ -78,6 +78,10 @@ class Window(ty.Derived):
     def cls(self) -> type:
         return cast(type, self.parts[0].cls._slice_class())  # type: ignore[union-attr]
 
+    @property
+    def has_token(self) -> bool:
+        return not self.parts[5:]
+
     def widened(self) -> ty.Type:
         return self.over(self.parts[0].widened(), self.parts[2] == ty.Int(1, 1), *self.parts[5:])
 
@@ -102,7 +106,7 @@ class Window(ty.Derived):
             c.leave_unless(c.compare("eq", step, 1), otherwise)
         atoms = *root.unbox(c, owner, otherwise).atoms, start, step, count, epoch
         if not self.parts[5:] and c.assumptions.holds("anonymous", self.cls):
-            return Value(self, *atoms)
+            return c.standing_for(reference, Value(self, *atoms, ir.NEW_TOKEN))
         return Value(self.reboxed(), *atoms, reference)
 
     def __str__(self) -> str:

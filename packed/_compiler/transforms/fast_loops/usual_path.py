@@ -11,6 +11,7 @@ _LARGEST_LOOP = 400  # operations as it comes, with its unlikely parts
 _LARGEST_PATH = 160  # and once simplified
 _LONGEST_HANDLER = 32  # blocks
 _PLAIN = ir.VALUES | ir.TERMINATORS | {"load", "look_up", "store", "check", "poll", "borrow"}
+_PLAIN |= {"ensure_serial"}  # which becomes a check
 _ORDERINGS = ("olt", "ole", "ogt", "oge", "slt", "sle", "sgt", "sge")
 _HARMLESS = ir.Effect.NONE, ir.Effect.READS
 
@@ -80,6 +81,30 @@ class Path:
         self.function = ir.Function("path", self.entry, tuple(each.kind for each in results))
         self.simplify()
         self._settle_unions()
+        self._settle_serials()
+
+    def _settle_serials(self) -> None:
+        """The path is for floats that are not NaNs, and so have no serial numbers."""
+        if any(each.opcode == "ensure_serial" for each in self.operations):
+            for block in self.own.blocks:
+                code = ir.Emitter(block)
+                for each in block.take_operations():
+                    if each.opcode == "ensure_serial":
+                        serial, number = each.operands
+                        code.do("check", code.compare("ord", number, number))
+                        each.opcode, each.operands = "add", (serial, ir.word(0))
+                    code.add(each)
+            self.simplify()
+        # One from before the loop is only ever cleared. A flag would start as a constant.
+        used = {
+            atom for it in self.operations[:-1] if it.opcode != "select" for atom in it.operands
+        }
+        starts = map(self.flow.inputs.__getitem__, self.loop.header.parameters)
+        pairs = zip(self.entry.parameters, starts, strict=True)
+        unknown = {
+            p for p, given in pairs if p.kind == "i64" and not any(map(ir.integer_in, given))
+        }
+        self._pin(lambda parameter, value: value == 0 and parameter in unknown - used)
 
     def _settle_unions(self) -> None:
         """After `total = 0`, the first pass that adds a float changes the tag for good.
@@ -103,8 +128,9 @@ class Path:
         has_any = False
         for block in self.own.blocks:
             code = ir.Emitter(block)
-            for each in block.take_operations():
-                if (way := self._way_to_keep(block, each)) is not None:
+            ways = [self._way_to_keep(block, each) for each in block.operations]
+            for each, way in zip(block.take_operations(), ways, strict=True):
+                if way is not None:
                     code.do("check", code.binary("xor", each.operands[0], way))
                     has_any = True
                 code.add(each)

@@ -238,9 +238,15 @@ class Context(IntBuilder, ABC):
             return Value(ANY, reference)
         unboxed = partial(likely.unbox, self, reference)
         either = self.or_else(unboxed, lambda: Value(UNEXPECTED, reference))
-        if isinstance(either.type, Union) and either.type.keeps_origin:
-            return Value(either.type, either.atom, reference, *either.atoms[2:])
-        return either
+        return self.with_origin(either, reference)
+
+    def with_origin(self, value: Value, reference: ir.Atom) -> Value:
+        """What was unboxed, as a guess if that keeps the object, so that boxing makes no copy."""
+        guess = lattice.join(value.type, UNEXPECTED)
+        if not (isinstance(guess, Union) and guess.keeps_origin):
+            return value
+        tag, _, *rest = self.coerce(value, guess).atoms
+        return Value(guess, tag, reference, *rest)
 
     def require(self, condition: ir.Atom, failure: object, *arguments: Given) -> None:
         """As `check`, but the arguments are only made into objects if the condition fails."""

@@ -103,13 +103,7 @@ def looked_up(
     """
 
     def unboxed(found: ir.Atom, otherwise: ir.Block) -> Value:
-        """As a guess, which may keep the object, so that passing it on makes no copy."""
-        value = unbox(found, otherwise)
-        guess = ty.join(value.type, ty.UNEXPECTED)
-        if not (isinstance(guess, ty.Union) and guess.keeps_origin):
-            return value
-        tag, _, *rest = c.coerce(value, guess).atoms
-        return Value(guess, tag, found, *rest)
+        return c.with_origin(unbox(found, otherwise), found)
 
     if not HAS_GIL:
         found = read()

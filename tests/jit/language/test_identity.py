@@ -189,6 +189,24 @@ def test_a_view_is_the_object_that_it_is_in_python(maker, other):
     check(FLOWS, maker, other.format(maker))
 
 
+def test_the_lesser_of_two_singles_is_one_of_them():
+    check("return [min(x, y), max(y, x)].count(x), +x in [x]", "singles[0]", "singles[1]")
+
+
+@pytest.mark.parametrize("cls", [Frozen, Pair])
+def test_an_instance_that_is_read_from_a_container_has_its_own_nan(cls):
+    work = packed.jit(lambda items: (it := items[0], it.a, items[0].a))
+    it, own, other = work(Array[cls]([Frozen(math.nan) if cls is Frozen else Pair(math.nan, 1)]))
+    assert it.a is own is not other
+
+
+def test_a_setting_that_is_passed_on_is_the_same_object():
+    settings = {"size": 10**9, "shape": (2, 3)}
+    size, shape = packed.jit(lambda it: [it["size"], it["shape"]])(settings)
+    assert size is settings["size"]
+    assert shape is settings["shape"]
+
+
 @pytest.mark.parametrize("cls", [complex, np.float32, np.float64])
 def test_another_sort_of_nan_that_was_given_is_found(cls):
     missing = cls("nan")

@@ -156,13 +156,19 @@ def construct(cls: type[np.generic], c: Context, value: Value) -> Value:
 
 
 @rule.for_each([*_ARITHMETIC, *COMPARISONS], ty.Single, ty.Real, either_order=True)
-@rule.for_each([min, max], ty.Single, ty.Single)
 @rule.for_each([operator.neg, operator.pos, abs], ty.Single)
 def on_singles(function: object, c: Context, *operands: Value) -> Value:
     """An int that meets a `float32` becomes one, even in a comparison."""
     given = (as_operand(c, each) for each in operands)
     floats = (each if isinstance(each.type, ty.Float) else c.as_float(each) for each in given)
-    return from_float(c, c.apply(function, *floats))
+    return c.afresh(from_float(c, c.apply(function, *floats)))
+
+
+@rule.for_each([min, max], ty.Single, ty.Single)
+def extreme(function: object, c: Context, first: Value, second: Value) -> Value:
+    """It is one of the two, which matters for a NaN."""
+    is_better = c.compare("olt" if function is min else "ogt", second.atom, first.atom)
+    return Value(first.type, c.select(is_better, second.atom, first.atom))
 
 
 rule(abs, NumPyBool, first=True)(lambda c, value: value)

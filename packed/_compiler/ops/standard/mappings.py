@@ -64,8 +64,9 @@ def named_item(c: Context, mapping: Value, key: str) -> Value:
     need(not c.is_rare and c.assumptions.holds("not stored", dict, key))
 
     def likely(otherwise: ir.Block) -> Value:
-        found = look_up(c, mapping.atom, key, [*named].index(key), otherwise)
-        return named[key].unbox(c, c.emit("borrow", "ref", found), otherwise)
+        address = look_up(c, mapping.atom, key, [*named].index(key), otherwise)
+        found = c.emit("borrow", "ref", address)
+        return c.with_origin(named[key].unbox(c, found, otherwise), found)
 
     def unlikely() -> Value:
         """An int and a float often take each other's place."""

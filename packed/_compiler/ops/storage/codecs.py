@@ -300,10 +300,12 @@ class Frozen(ty.Unboxed):
         return super().reboxed() if self.info.ordinary else Instance((self.info.cls,))
 
     def box(self, c: Context, value: Value) -> ir.Atom:
+        if self.info.ordinary:  # whose fields are objects, and so keep their identity
+            return Fields(self.parts, self.cls, self.field_names).box(c, value)
         made = rows.blank_record(c, self.info.cls)
         FrozenRecord(Slot(self.info)).store(c, locate(c, made), value)
         c.do("keep", made.atom)
-        return c.invoke(_core.copy_record, made) if self.info.ordinary else made.atom
+        return made.atom
 
 
 class FrozenRecord(Codec):

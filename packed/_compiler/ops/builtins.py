@@ -52,6 +52,17 @@ def total(c: Context, items: Value, /, start: Value = _ZERO) -> Value:
     return c.apply(iterables.compensated_total if is_compensated else iterables.total, items, start)
 
 
+@rule.for_each([iterables.add_unusual, iterables.restored], ...)
+def after_wrong_guess(function: object, c: Context, *given: Value) -> Value:
+    """Only an object of unknown type brings a sum of ints and floats here, so CPython goes on."""
+    members = {member for each in given for member in each.type.members}
+    is_usual = all(isinstance(t, ty.Whole) or t == ty.FLOAT or ty.is_unknown(t) for t in members)
+    need(any(map(ty.is_unknown, members if is_usual else (each.type for each in given))))
+    found = c.delegate(function, *given).retyped(ty.UNEXPECTED)
+    state = ty.Tuple((ty.UNEXPECTED, ty.FLOAT, ty.FLOAT, ty.BOOL))
+    return found if function is iterables.restored else c.expect(found, state)
+
+
 @rule(iterables.is_pythons_float, ty.Float)
 def is_pythons_float(c: Context, item: Value) -> Value:
     return boolean(item.type == ty.FLOAT or c.options.float32)

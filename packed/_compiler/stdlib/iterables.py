@@ -15,7 +15,7 @@ class _Ordered(Protocol):
 
 _T = TypeVar("_T")
 _O = TypeVar("_O", bound=_Ordered)
-_INTS_TOO = sys.version_info >= (3, 14)
+_IS_NEWER = sys.version_info >= (3, 14)  # `sum` then compensates for ints and complex numbers too
 
 
 def add_each(add: Callable[[object, _T], None], target: object, items: Iterable[_T]) -> None:
@@ -55,30 +55,62 @@ def is_pythons_float(item: object) -> bool:
     return type(item) is float
 
 
-def compensated_total(items: Iterable[float], start: float) -> float:
-    """As `sum` adds from Python 3.12 on: a run of floats keeps the error that rounding has lost."""
-    lost = 0.0
+def compensated_total(items: Iterable[float], start: complex) -> complex:
+    """As `sum` adds from Python 3.12 on: a run of floats keeps the error that rounding has lost.
+
+    Only a run of ints may come before that. From 3.14 on, one of complex numbers may follow.
+    """
+    lost = lost_imag = 0.0
     is_plain = type(start) is int or type(start) is float
+    is_plain = is_plain or (_IS_NEWER and type(start) is complex)
     for item in items:
-        is_exact_int = type(item) is int or type(item) is bool
-        if (
-            is_plain
-            and type(start) is float
-            and (is_pythons_float(item) or (_INTS_TOO and is_exact_int))
-        ):
+        is_int, is_float = type(item) is int or type(item) is bool, is_pythons_float(item)
+        if is_plain and type(start) is float and (is_float or (_IS_NEWER and is_int)):
             addend = float(item)
-            rounded = start + addend
+            rounded = start + addend  # `_lost_in` is written out, which is quicker to compile
             larger, smaller = (start, addend) if abs(start) >= abs(addend) else (addend, start)
             lost += (larger - rounded) + smaller
             start = rounded
-            continue
-        if not (is_exact_int or is_pythons_float(item)):
-            if isinstance(start, float) and lost and math.isfinite(lost):
-                start = start + lost
-            lost, is_plain = 0.0, False
-        start = start + item
+        elif is_plain and (not (is_int or is_float) or (_IS_NEWER and type(start) is complex)):
+            start, lost, lost_imag, is_plain = add_unusual(start, lost, lost_imag, item)
+        else:
+            start = start + item
+    if _IS_NEWER and type(start) is complex:
+        return restored(start, lost, lost_imag)
     # Only a float has lost anything, and saying so keeps this addition from other types.
     return start + lost if isinstance(start, float) and lost and math.isfinite(lost) else start
+
+
+def add_unusual(
+    start: complex, lost: float, lost_imag: float, item: complex
+) -> tuple[complex, float, float, bool]:
+    """The sum, what its two parts have lost, and whether it is still in a run."""
+    if type(start) is complex and type(item) is complex:
+        lost += _lost_in(start.real, item.real)
+        lost_imag += _lost_in(start.imag, item.imag)
+        return start + item, lost, lost_imag, True
+    if type(start) is complex and isinstance(item, int | float):
+        return start + float(item), lost + _lost_in(start.real, float(item)), lost_imag, True
+    if type(start) is float and isinstance(item, int):
+        lost += _lost_in(start, float(item)) if _IS_NEWER else 0.0
+        return start + float(item), lost, lost_imag, True
+    total = restored(start, lost, lost_imag) + item
+    starts_floats = type(start) is int and is_pythons_float(total)
+    starts_complex = type(start) is not complex and type(total) is complex
+    return total, 0.0, 0.0, starts_floats or (_IS_NEWER and starts_complex)
+
+
+def _lost_in(first: float, second: float) -> float:
+    larger, smaller = (first, second) if abs(first) >= abs(second) else (second, first)
+    return (larger - (first + second)) + smaller
+
+
+def restored(total: complex, lost: float, lost_imag: float) -> complex:
+    """The sum with what it has lost. Adding -0.0 changes nothing."""
+    real = lost if lost and math.isfinite(lost) else -0.0
+    if type(total) is complex:
+        return total + complex(real, lost_imag if lost_imag and math.isfinite(lost_imag) else -0.0)
+    return total + real if isinstance(total, float) else total
 
 
 def reduce(function: Callable[[_T, _T], _T], items: Iterable[_T], result: _T) -> _T:

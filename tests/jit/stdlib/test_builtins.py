@@ -95,6 +95,42 @@ def test_floats_are_summed_as_this_python_sums_them():
         agree(compiled, Array[f64](values), 3)
 
 
+class Whole(int):
+    pass
+
+
+class Real(float):
+    pass
+
+
+class Boxed:
+    def __init__(self, number):
+        self.number = number
+
+    def __radd__(self, other):
+        return other + self.number
+
+
+@pytest.mark.parametrize("start", [0, True, -0.0, 0j])
+def test_a_sum_keeps_what_it_has_lost_just_where_python_does(start):
+    def work(values, start):
+        return sum((each for each in values), start)
+
+    terms = [1e100, -1e100, 1.0, 0.1, 3, True, 1e100j, -1e100j, 0.1 + 1j, -0.0, math.inf]
+    terms += [Whole(1), Real(0.1), Boxed(1.0), Boxed(1), Boxed(1j)]
+    compiled, generator = packed.jit(work), random.Random(3)
+    for _ in range(3000):
+        values = generator.choices(terms, k=6)
+        assert repr(compiled(values, start)) == repr(work(values, start)), values
+
+
+def test_complex_numbers_are_summed_as_this_python_sums_them():
+    def work(values):
+        return sum(complex(v, -v) for v in values), sum((v for v in values), 0j)
+
+    agree(packed.jit(strict=True)(work), Array[f64]([1e100, 1.0, -1e100]))
+
+
 def test_a_tuple_of_several_kinds_of_number_loses_nothing():
     def work(item):
         return sum((0.5, 2**53 + 1, True, item.count)), max((2**62 + 1, item.weight))

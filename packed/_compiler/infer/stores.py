@@ -105,6 +105,8 @@ class Stores:
         return self._importers[key]
 
     def _code_of(self, namespace: Namespace) -> list[CodeType]:
+        if namespace.get("__package__") == "packed._compiler.stdlib":
+            return []  # these assign no name, and reading their bytecode would delay a first call
         if id(namespace) not in self._code:
             found = self._code[id(namespace)] = list(_code_in(namespace, self._handlers))
             for code in found:

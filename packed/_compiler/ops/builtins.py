@@ -63,6 +63,13 @@ def after_wrong_guess(function: object, c: Context, *given: Value) -> Value:
     return found if function is iterables.restored else c.expect(found, state)
 
 
+@rule(iterables.is_complex, ty.Type)
+def is_complex(c: Context, total: Value) -> Value:
+    if all(each.cls not in (complex, None) for each in total.type.members):
+        return boolean(False)
+    return c.apply(operator.is_, c.apply(type, total), complex)
+
+
 @rule(iterables.is_pythons_float, ty.Float)
 def is_pythons_float(c: Context, item: Value) -> Value:
     return boolean(item.type == ty.FLOAT or c.options.float32)

@@ -55,14 +55,18 @@ def is_pythons_float(item: object) -> bool:
     return type(item) is float
 
 
+def is_complex(total: object) -> bool:
+    """Unlike the test itself, this builds nothing for a union of other numbers."""
+    return type(total) is complex
+
+
 def compensated_total(items: Iterable[float], start: complex) -> complex:
     """As `sum` adds from Python 3.12 on: a run of floats keeps the error that rounding has lost.
 
     Only a run of ints may come before that. From 3.14 on, one of complex numbers may follow.
     """
     lost = lost_imag = 0.0
-    is_plain = type(start) is int or type(start) is float
-    is_plain = is_plain or (_IS_NEWER and type(start) is complex)
+    is_plain = type(start) is int or type(start) is float or (_IS_NEWER and is_complex(start))
     for item in items:
         is_int, is_float = type(item) is int or type(item) is bool, is_pythons_float(item)
         if is_plain and type(start) is float and (is_float or (_IS_NEWER and is_int)):
@@ -71,11 +75,11 @@ def compensated_total(items: Iterable[float], start: complex) -> complex:
             larger, smaller = (start, addend) if abs(start) >= abs(addend) else (addend, start)
             lost += (larger - rounded) + smaller
             start = rounded
-        elif is_plain and (not (is_int or is_float) or (_IS_NEWER and type(start) is complex)):
+        elif is_plain and (not (is_int or is_float) or is_complex(start)):
             start, lost, lost_imag, is_plain = add_unusual(start, lost, lost_imag, item)
         else:
             start = start + item
-    if _IS_NEWER and type(start) is complex:
+    if is_plain and is_complex(start):
         return restored(start, lost, lost_imag)
     # Only a float has lost anything, and saying so keeps this addition from other types.
     return start + lost if isinstance(start, float) and lost and math.isfinite(lost) else start

@@ -90,6 +90,12 @@ def test_a_borrow_from_a_slot_that_is_then_overwritten_is_counted():
     assert "incref v4" in counted(f"{lines}; keep x; return a")
 
 
+def test_errors_that_are_alike_share_a_handler():
+    checks = "check c, &int else first; check c, &str else second; return a"
+    handlers = "first:; trace[f:1]; jump caught; second:; trace[f:1]; jump caught"
+    assert counted(f"{checks}; {handlers}; caught:; x: ref = catch; return x").count("trace") == 1
+
+
 @pytest.mark.parametrize(
     "order", [list, reversed, lambda items: sorted(items, key=lambda i: i % 7)]
 )

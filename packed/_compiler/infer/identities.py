@@ -179,7 +179,8 @@ class Identities(Statements):
         names: ir.Atom = ir.NO_OBJECT
         if isinstance(held, ty.Unboxed) and held.has_identity:
             names = ir.address_of(held.field_names)
-            for mark in () if self.has_guessed_wrong else held.marks:
+            is_lent = self.has_guessed_wrong and self.assumptions.holds("copies are checked")
+            for mark in () if is_lent else held.marks:
                 self.assumptions.refute("anonymous", mark._replace(path=()))
         elif held.may_have_finalizer and not self.is_rare:  # so it must not wait among the serials
             self.need_identity(value)

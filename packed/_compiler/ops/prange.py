@@ -58,6 +58,7 @@ def make_prange(c: Context, *given: Value) -> Value:
         header, place = _loop_over_result(c), ir.Place(c.scope.code, c.statement.line)
         try:
             if header is not None and not _is_within_chunk(c.body, header):
+                c.assumptions.refute("copies are checked")  # no serial number crosses such a loop
                 _split(c, header, place)
                 raise Fused
         except Dependent as reason:

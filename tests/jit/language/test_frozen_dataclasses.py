@@ -311,3 +311,19 @@ def test_a_change_to_a_kept_copy_raises_only_where_it_would_be_missed(is_dropped
     assert work([Sink(), kept], later, False) == Vec(1.0, 7.0)
     with pytest.raises(TypeError, match=r"Vec was changed .* not frozen"):
         work([Sink(), kept], later, True)
+
+
+def test_beside_a_parallel_loop_a_wrong_guess_is_given_the_object_itself():
+    @packed.jit(parallel=True)
+    def work(visitors):
+        it, total = Vec(1.0), 0
+        for index in packed.prange(10):
+            total += index
+        for visit in visitors:
+            visit.append(it)
+        return it.y + total
+
+    class Thawing(list):
+        append = thaw
+
+    assert (work([Sink()]), work([Sink(), Thawing()])) == (45.0, 52.0)

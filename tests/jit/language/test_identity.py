@@ -2,6 +2,7 @@
 
 import heapq  # noqa: F401, as the programs use it
 import math
+import re
 import tracemalloc
 from collections import deque
 from dataclasses import dataclass
@@ -220,6 +221,17 @@ def test_a_view_with_a_nan_is_in_a_tuple_of_itself():
 def test_a_slice_that_was_given_is_given_back():
     part = Array[i32]([1, 2, 3])[1:]
     assert packed.jit(lambda it: [it, same(it)])(part)[1] is part
+
+
+@pytest.mark.parametrize("step", ["min(low, x), max(high, x)", "min(x, low), max(x, high)"])
+def test_a_loop_that_starts_from_an_object_still_runs_in_vectors(step):
+    names = {}
+    loop = f"high = low\n  for x in numbers: low, high = {step}"
+    exec(f"def work(numbers, low):\n  {loop}\n  return low, high", names)
+    work, numbers = packed.jit(names["work"]), np.arange(100.0)
+    assert work(numbers, 0.5) == (0.0, 99.0)
+    assert re.search(r"fcmp \w+ <\d+ x double>", *work.inspect_llvm().values())
+    assert [each is MISSING for each in work(numbers, MISSING)] == ["(low" in step] * 2
 
 
 def test_a_call_from_within_a_call_leaves_its_numbers_alone():

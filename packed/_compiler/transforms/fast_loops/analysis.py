@@ -175,7 +175,8 @@ class Analysis:
                     self.extremes[result] = others[0]
 
     def saved_tests(self) -> int:
-        return self.path.has_poll + sum(atom not in self.limits for atom, _ in self.settled)
+        settled = sum(atom not in self.limits for atom, _ in self.settled)
+        return self.path.has_poll + max(settled - self.path.added_tests, 0)
 
     def wants_batches(self) -> bool:
         """Whether LLVM alone would not vectorise the loop, or only in needlessly wide lanes."""

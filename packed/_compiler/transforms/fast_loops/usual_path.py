@@ -81,7 +81,9 @@ class Path:
         self.function = ir.Function("path", self.entry, tuple(each.kind for each in results))
         self.simplify()
         self._settle_unions()
+        tags = len(self.pinned)
         self._settle_serials()
+        self.added_tests = len(self.pinned) - tags  # which the loop itself does not make
 
     def _settle_serials(self) -> None:
         """The path is for floats that are not NaNs, and so have no serial numbers."""

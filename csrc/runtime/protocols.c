@@ -134,6 +134,8 @@ GIVES_NUMBER(int, PySequence_Contains, 2, PyGen_CheckExact(a) ? a : NULL)
 int export_protocols(PyObject *runtime)
 {
     const Export table[] = {
+        ROUTINE(recheck, "-> i32", ANYTHING),
+        ROUTINE(skip_next_recheck, "->", ANYTHING & ~FAILS),
         ROUTINE(call_object, "ref ref ref -> ref", ANYTHING | CALLS),
         CHECKED(call_c_method, "ref ref ref ref ref -> ref", ANYTHING | CALLS),
         CHECKED(dict_item, "ref ref ref -> ref", ANYTHING),

@@ -9,7 +9,7 @@
 
 typedef struct {
     Entry *entry;
-    bool has_raised;
+    bool has_raised, skips_next;
 } Call;
 
 /* This thread's innermost call. It owns the entry, since greenlets can end calls out of order. */
@@ -95,12 +95,24 @@ static int recheck_entry(Entry *entry)
 int recheck(void)
 {
     Call call = current;
+    if (call.skips_next) {
+        current.skips_next = false;
+        if (!PyErr_Occurred()) {
+            return 0;
+        }
+    }
     int status = call.entry && !call.has_raised ? recheck_entry(call.entry) : 0;
     if (status < 0) {
         current.has_raised = true;
     }
     forget_python_calls();
     return status;
+}
+
+void skip_next_recheck(void)
+{
+    current.skips_next = true;
+    note_python_call(); /* so that the next operation does come to `recheck` */
 }
 
 bool is_watched(const PyObject *dict)

@@ -8,6 +8,9 @@
  * set already. */
 int recheck(void);
 
+/* Leaves the test after the next operation, if that succeeds, to a call of `recheck` soon after. */
+void skip_next_recheck(void);
+
 /* Whether some of those names are in this dict. */
 bool is_watched(const PyObject *dict);
 

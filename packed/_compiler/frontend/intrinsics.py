@@ -202,6 +202,15 @@ def special_method(value: object, name: str) -> object:
     return method
 
 
+def enter(method: Callable[[], object]) -> object:
+    """Calls the bound `__enter__` of a `with` statement."""
+    return method()
+
+
+def begin_block(entered: object) -> None:
+    """Is given what `enter` gave, at the first point from which an error leads to `__exit__`."""
+
+
 def match_sequence(subject: object) -> bool:
     match subject:
         case [*_]:

@@ -15,7 +15,14 @@ from packed._compiler.frontend import bytecode, graph, intrinsics
 from packed._compiler.frontend.bytecode import VERSION
 from packed._compiler.frontend.graph import Action, Block, Constant, Graph, Operand, Unsupported
 from packed._compiler.frontend.idioms import fuse_idioms
-from packed._compiler.frontend.stack import EXHAUSTED, NULL, StackMachine, operand, without_nulls
+from packed._compiler.frontend.stack import (
+    EXHAUSTED,
+    NULL,
+    Slot,
+    StackMachine,
+    operand,
+    without_nulls,
+)
 
 MOST_BYTECODE = 1_000_000
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ITERABLE_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -125,8 +132,12 @@ class _Reader(StackMachine):
         super().__init__(code)
         self.variables = bytecode.variables(code)
         self.keywords: tuple[str, ...] = ()  # of the next call
+        self.entered: set[Slot] = set()  # results of `__enter__` whose blocks have yet to begin
 
     def execute(self, name: str, argument: int) -> None:
+        if self.entered and self.stack and self.stack[-1] in self.entered:
+            self.entered.remove(self.stack[-1])
+            self.perform(intrinsics.begin_block, self.peek())
         if name in _ON_VARIABLES:
             self.use_variable(name, self.variables[argument])
         elif name in _ON_NAMES:
@@ -401,6 +412,9 @@ class _Reader(StackMachine):
             self.call_builtin(function, super, self.implicit_super)
         elif name == "globals":
             self.call_builtin(function, globals, lambda: self.compute(Action.GLOBALS))
+        elif not arguments and self.maker(function).callee is intrinsics.special_method:
+            self.push(self.result_of(intrinsics.enter, function))
+            self.entered.add(self.peek())
         else:
             _refuse_among(_READ_FRAME_IF_BARE, name)
             self.push(self.compute(Action.CALL, function, *arguments, detail=keywords))

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from types import BuiltinFunctionType, FunctionType, WrapperDescriptorType
 
-from packed._compiler.infer.stores import Stores, is_library_file
+from packed._compiler.infer.stores import Stores, is_library_file, replaces_itself
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT, Source, Watch
 
@@ -55,8 +55,9 @@ class Assumptions:
     ) -> None:
         key = source, id(owner), name
         if key not in self.watches or not self.watches[key].must_last:
-            # A library may well replace a function of its own, as when it first needs it.
-            accepts = _is_librarys if _is_librarys(expected, FunctionType) else None
+            # A library may well replace a method of its own, as when it first needs it.
+            is_method = source == "class attribute" and _is_librarys(expected, FunctionType)
+            accepts = _is_librarys if is_method else None
             self.watches[key] = Watch(source, owner, name, expected, **how, accepts=accepts)
 
     def class_attribute(self, cls: type, name: str, is_guess: bool = False) -> object:
@@ -72,7 +73,7 @@ class Assumptions:
             is_steady = self.holds("kept", id(cls), name)
         else:
             is_steady = all(self.holds("not set", id(base), name) for base in cls.__mro__[:-1])
-            is_steady &= self.holds("lasts", id(cls), name)
+            is_steady &= self.holds("lasts", id(cls), name) and not replaces_itself(found, name)
         if not is_steady:
             return Varying(found)
         # Whether data must last depends on how it is read.

@@ -57,6 +57,7 @@ for _name, _api in _ARITHMETIC.items():
 _BY_ADDRESS = {id(function): routine for function, routine in ROUTINES.items()}
 # The forms of these ask the object itself, or else confirm its class themselves.
 _BY_NAME = {*map(id, (getattr, setattr, object.__setattr__, operator.is_, operator.is_not))}
+_BY_NAME |= {id(list.append)}  # which makes no use of its item's class
 _MOST_ARGUMENTS = 4
 _COMPARISONS = [id(vars(operator)[name]) for name in ("lt", "le", "eq", "ne", "gt", "ge")]
 # The modules and functions in C that wait for other threads.
@@ -259,6 +260,12 @@ class Caller(Context):
             return self.taken_apart(plain, target.options)
         options = Options() if plain.__module__ in _COMPILED_MODULES else self.options
         return self.taken_apart(plain, options) if self._is_own(plain) else None
+
+    def is_left_to_python(self, function: object) -> bool:
+        plain = function.__func__ if type(function) is MethodType else function
+        if type(plain) is not FunctionType or rules_for(function) or rules_for(plain):
+            return False
+        return _is_foreign(ty.Known(plain)) and not self._is_own(plain)
 
     def _is_own(self, function: FunctionType) -> bool:
         """Other people's libraries look at frames, and are mostly not worth compiling."""

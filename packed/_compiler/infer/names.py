@@ -51,9 +51,11 @@ def assumed(
     place, key = place_of(owner), "" if source == "cell" else name
     if not holds("not stored", place, key) or (is_data and not holds("kept", id(owner), key)):
         return varying(c, owner, key, value, read)
-    # None is any owner or any name. Only data is worth a look-up for the vaguest of stores.
+    # None is any owner or any name. The vaguest of stores are worth a look-up only for data, and
+    # for a function whose call costs far more than that.
     claims: list[tuple[object, ...]] = [("not stored", None, key), ("not stored", place, None)]
-    claims += [("not stored", None, None), ("no foreign calls",)] if is_data else []
+    if is_data or c.is_left_to_python(value):
+        claims += [("not stored", None, None), ("no foreign calls",)]
     is_assigned, is_constant = c.is_assigned(source, owner, name, is_data), _is_constant(value)
     # A look-up needs the GIL, and is not worth it for a store that can only race with the call.
     is_racing = is_assigned and c.options.nogil and holds("no Python")
@@ -62,7 +64,7 @@ def assumed(
             return varying(c, owner, key, value, read)
         c.assumptions.watch(source, owner, key, value, is_weak=True)  # so only this very object
         return looked_up(c, owner, key, partial(_if_same, c, value), read)
-    c.assumptions.watch(source, owner, key, value, is_weak=not is_constant, must_last=True)
+    c.assumptions.watch(source, owner, key, value, is_weak=not is_constant, must_last=not is_racing)
     return constant(value) if is_constant else c.unwatched(value, ty.type_of(value))
 
 

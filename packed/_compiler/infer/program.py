@@ -217,11 +217,18 @@ class Inference(Resuming):
                 hints[key] = wider.widened()
                 self.program.worklist |= self.program.readers[key]
 
+    @property
+    def _home(self) -> dict[str, object]:
+        return self.scope.namespace if self.instance else self.program.home
+
     def is_assigned(self, source: Source, owner: object, name: str, is_data: bool) -> bool:
         if not self.assumptions.holds("lasts", id(owner), "" if source == "cell" else name):
             return True
-        home = self.scope.namespace if self.instance else self.program.home
-        return self.assumptions.stores.may_assign(home, source, owner, name, is_data)
+        return self.assumptions.stores.may_assign(self._home, source, owner, name, is_data)
+
+    def is_patched(self, cls: type, name: str) -> bool:
+        homes = self._home, self.program.home
+        return any(self.assumptions.stores.may_patch(each, cls, name) for each in homes)
 
     def unwatched(self, value: object, expected: ty.Type) -> Value:
         self.program.unwatched[id(value)] = ir.ObjectAddress("ptr", value), expected

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import gc
 import os
 import signal
@@ -9,7 +10,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from types import CellType, CodeType, FunctionType, GeneratorType, ModuleType
 
 from packed._compiler.frontend import bytecode
@@ -23,7 +24,8 @@ _OPNAMES: dict[Source, tuple[str, ...]] = {
     "class attribute": ("STORE_ATTR", "DELETE_ATTR"),
 }
 # With one of these, code can assign a name that it has as a string.
-_REFLECTIVE = frozenset({"setattr", "delattr", "globals", "vars", "__dict__", "patch"})
+_SETTERS = frozenset({"setattr", "delattr", "patch"})
+_REFLECTIVE = _SETTERS | {"globals", "vars", "__dict__"}
 _MOST_PARTS = 32  # of a wrapper, which may also hold a large cache
 
 
@@ -50,6 +52,7 @@ class Stores:
         self._code: dict[int, list[CodeType]] = {}  # by namespace
         self._importers: dict[int, list[Namespace]] = {}  # by module or class
         self._answers: dict[tuple[int, str], bool] = {}  # by owner and name
+        self._patched: dict[int, list[tuple[str, str]]] = {}  # by namespace
 
     @cached_property
     def _own_modules(self) -> list[Namespace]:
@@ -98,6 +101,18 @@ class Stores:
                     return True
         return False
 
+    def may_patch(self, home: Namespace, cls: type, name: str) -> bool:
+        """Whether code in `home` may replace a method whose name it has as a string."""
+        if id(home) not in self._patched:
+            setters = (each for each in self._code_of(home) if _SETTERS.intersection(each.co_names))
+            self._patched[id(home)] = [pair for code in setters for pair in _named_by_text(code)]
+        owners = (owner for owner, each in self._patched[id(home)] if each == name)
+        return any(
+            owner == base.__name__ or home.get(owner) is base
+            for owner in owners
+            for base in cls.__mro__
+        )
+
     def _importers_of(self, subject: object) -> list[Namespace]:
         if (key := id(subject)) not in self._importers:
             found = (each for each in self._own_modules if key in map(id, list(each.values())))
@@ -119,6 +134,25 @@ def is_assigned_within(code: CodeType, cell: str) -> bool:
     return any(
         _assigns(it, "cell", cell) or is_assigned_within(it, cell) for it in _nested_in(code)
     )
+
+
+def replaces_itself(method: object, name: str) -> bool:
+    """Whether it is a library's stand-in, which puts the real method in its place when called."""
+    if type(method) is not FunctionType or not is_library_file(method.__code__.co_filename):
+        return False
+    return _assigns(method.__code__, "class attribute", name)
+
+
+def _named_by_text(code: CodeType) -> Iterator[tuple[str, str]]:
+    """The owner and the attribute of each argument such as `"a.Owner.name"` or `Owner, "name"`."""
+    steps = (each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
+    for before, step in pairwise(steps):
+        if step.opname == "LOAD_CONST" and type(step.argval) is str:
+            path, _, name = step.argval.rpartition(".")
+            if path:
+                yield path.rpartition(".")[2], name
+            elif before.opname.startswith("LOAD_") and type(before.argval) is str:
+                yield before.argval, name
 
 
 def _nested_in(code: CodeType) -> list[CodeType]:

@@ -11,8 +11,9 @@ from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import Context, Value, boolean, constant, need, rule, ty
 from packed._compiler.infer.assumptions import find_in_class
-from packed._compiler.infer.calls import call_value
+from packed._compiler.infer.calls import Caller, call_value
 from packed._compiler.infer.context import Arguments, Keywords
+from packed._compiler.infer.table import rules_for
 from packed._compiler.ops.attributes import by_attribute, is_built_in, lacks
 from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS
 from packed._compiler.runtime.watches import ABSENT
@@ -204,6 +205,27 @@ def iterate(c: Context, value: Value) -> Value:
 def special_method(c: Context, value: Value, name: str) -> Value:
     need(value.type.cls is not None and defines(c, value, name))
     return ty.Method.of([constant(c.class_attribute(value.type.classes[0], name)), value])
+
+
+@rule(intrinsics.enter, ty.Type)
+def enter(c: Context, method: Value) -> Value:
+    """If `__enter__` replaces a name, the call stops only where `__exit__` will put that back."""
+
+    def call(member: Value) -> Value:
+        assert isinstance(c, Caller)
+        function = member.parts[0] if isinstance(member.type, ty.Method) else member
+        if not rules_for(function.known) and c.callee_of(function) is None:
+            c.routine("skip_next_recheck")
+        return c.call(member, [])
+
+    return c.split(method, call)
+
+
+@rule(intrinsics.begin_block, ty.Type)
+def begin_block(c: Context, entered: Value) -> Value:
+    if any(each in (ty.ANY, ty.UNEXPECTED) for each in entered.type.members):
+        c.routine("recheck")
+    return Value(ty.NONE)
 
 
 @rule(call_value, ty.Type, fallback=True)

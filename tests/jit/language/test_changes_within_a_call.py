@@ -476,6 +476,13 @@ def test_a_change_of_class_that_nothing_foretold_is_seen_or_raises(base, slots, 
         assert "Open was changed to Closed" in str(error)
 
 
+def test_an_instance_whose_class_has_changed_can_be_put_in_a_list():
+    module = module_of(UNFORESEEN_CLASS.format(base="", slots="", use="[door for _ in range(2)]"))
+    door = module.Open()
+    close = partial(setattr, door, "__class__", module.Closed).__call__
+    assert packed.jit(module.work)(door, close, True) == [door, door]
+
+
 WRAPPED = """
 import functools
 

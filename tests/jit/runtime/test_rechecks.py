@@ -2,11 +2,14 @@
 
 import math
 import operator
+import statistics
+import threading
 import types
-from collections import defaultdict
+from collections import UserList, defaultdict
 from functools import partial
 from itertools import cycle
 from typing import Protocol
+from unittest import mock
 
 import pytest
 
@@ -49,10 +52,15 @@ def work(hook, given, shape, seen):
 """
 
 
+def module_of(source):
+    module = types.ModuleType("rechecked")
+    exec(source, vars(module))
+    return module
+
+
 def prepared(step, use, flip):
     """The module, and a call of `work` whose step swaps the name over each time that it runs."""
-    module = types.ModuleType("rechecked")
-    exec(SOURCE.format(step=step, use=use), vars(module))
+    module = module_of(SOURCE.format(step=step, use=use))
     hook, seen = module.Hook(), []
     hook.flips = [flip(module)]
     work = packed.jit(module.work)
@@ -192,6 +200,116 @@ def test_a_special_method_whose_frame_starts_a_new_chunk_of_the_interpreters_sta
     module, hook, seen, call = prepared("hook in {1: 2}", "helper()", flip_helper)
     module.Hook.run.__code__ = module.Hook.run.__code__.replace(co_stacksize=5000)
     assert_stops_and_then_sees(call, hook, seen, "helper")
+
+
+def test_a_manager_whose_entry_stops_the_call_is_still_left():
+    module, _, seen, call = prepared("with given: seen.append(helper())", "0", flip_helper)
+    with pytest.raises(RuntimeError, match="helper was replaced"):
+        call(mock.patch.object(module, "helper", lambda: 1))
+    assert (seen, module.helper()) == ([], 0)
+    call(mock.patch.object(module, "helper", lambda: 1))
+    assert seen == [1, 0, 1, 0]
+
+
+def test_an_entry_that_raises_does_not_put_off_a_later_test():
+    step = "try:\n            with given: pass\n        except ValueError: hook in {1: 2}"
+    _, hook, seen, call = prepared(step, "helper()", flip_helper)
+    (released := memoryview(b"")).release()
+    assert_stops_and_then_sees(lambda: call(released), hook, seen, "helper")
+
+
+PATCHED = """
+from unittest import mock
+from packed import PackedObject
+
+class Base{base}:
+    def __len__(self): return 0
+    size = __len__
+    width = property(size)
+
+class Shape(Base):
+    pass
+
+def work(shape):
+    seen = []
+    for _ in range(2):
+        with mock.patch.object(Base, {name!r}, {new}):
+            seen.append({use})
+        seen.append({use})
+    return seen
+"""
+
+
+@pytest.mark.parametrize("base", ["", "(PackedObject)"])
+@pytest.mark.parametrize(
+    ("name", "new", "use"),
+    [
+        ("size", "lambda _: 1", "shape.size()"),
+        ("__len__", "lambda _: 1", "len(shape)"),
+        ("width", "1", "shape.width"),
+    ],
+)
+def test_a_method_that_the_program_patches_by_name_is_looked_up(base, name, new, use):
+    module = module_of(PATCHED.format(base=base, name=name, new=new, use=use))
+    assert packed.jit(module.work)(module.Shape()) == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize(("owner", "use"), [("module", "mean"), ("statistics", "statistics.mean")])
+def test_a_function_of_a_library_is_looked_up(monkeypatch, owner, use):
+    monkeypatch.setattr(statistics, "mean", statistics.mean)
+    module, hook, seen, call = prepared("hook.run()", f"{use}([1, 2, 9])", flip_helper)
+    module.statistics, module.mean = statistics, statistics.mean
+    hook.flips = [flipping(module if owner == "module" else statistics, "mean", statistics.median)]
+    call()
+    assert seen == [2, 4]
+
+
+def test_a_protocol_gives_way_to_the_constructor_of_another_base():
+    class Sized(Protocol):
+        def size(self): ...
+
+    class Own:
+        def __init__(self):
+            self.data = []
+
+    for base in Own, UserList:
+        module = module_of("def work(): return [Box().data for _ in range(2)]")
+        module.Box = types.new_class("Box", (Sized, base))
+        assert packed.jit(module.work)() == [[], []]
+
+
+RACED = """
+steps = 0
+
+def step():
+    global steps
+    steps += 1
+
+def work(count):
+    total = 0.0
+    for _ in range(count):
+        total = total * 0.5 + steps
+    raise ValueError(total)
+"""
+
+
+def test_a_store_that_races_with_a_nogil_call_does_not_replace_its_error():
+    module, done = module_of(RACED), threading.Event()
+    work = packed.jit(nogil=True)(module.work)
+
+    def race():
+        while not done.wait(0.001):
+            module.step()
+
+    with pytest.raises(ValueError, match=r"0\.0"):
+        work(1)
+    (thread := threading.Thread(target=race)).start()
+    try:
+        with pytest.raises(ValueError, match=r"\d"):
+            work(30_000_000)
+    finally:
+        done.set()
+        thread.join()
 
 
 def test_a_library_may_replace_a_function_of_its_own():

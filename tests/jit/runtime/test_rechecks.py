@@ -2,6 +2,7 @@
 
 import math
 import operator
+import random
 import statistics
 import threading
 import types
@@ -155,6 +156,15 @@ def test_each_kind_of_name(monkeypatch, use, owner, name, new, message):
     flip = lambda module: flipping(eval(owner, {"module": module}), name, new)  # noqa: E731
     _, hook, seen, call = prepared("hook in {1: 2}", use, flip)
     assert_stops_and_then_sees(call, hook, seen, message)
+
+
+def test_a_method_that_a_random_generator_is_given_stops_the_call():
+    dice = random.Random()
+    module, _, _, call = prepared("given()", "roll(0, 0)", flip_helper)
+    module.roll = dice.randint
+    load = partial(setattr, dice, "_randbelow", lambda _: 7).__call__
+    with pytest.raises(RuntimeError, match="_randbelow was replaced"):
+        call(load)
 
 
 def test_new_bases_stop_the_call():

@@ -51,7 +51,7 @@ def attribute(c: Context, generator: Value, name: str) -> Value:
     need(generator.type.cls is random.Random and name != "gauss_next")
     if isinstance(generator.type, ty.Known):
         need(name not in vars(generator.type.value))
-        c.assumptions.watch("global", vars(generator.type.value), name, ABSENT)
+        c.assumptions.watch("global", vars(generator.type.value), name, ABSENT, must_last=True)
     return from_class(c, generator, name)
 
 

@@ -52,7 +52,13 @@ static PyObject *next_or_stop(PyObject *iterator)
     if (item == NULL && !PyErr_Occurred()) {
         PyErr_SetNone(PyExc_StopIteration);
     }
-    return item;
+    return rechecked_call(item);
+}
+
+/* For an iterator of any class, which may have a generator within it. */
+static PyObject *next_of_any(PyObject *iterator)
+{
+    return rechecked_call(PyIter_Next(iterator));
 }
 
 static int64_t length_of(PyObject *object)
@@ -103,7 +109,6 @@ OPERATOR(Xor)
 GIVES_OBJECT(dict_item, 3, NULL)
 GIVES_OBJECT(dict_subscript, 2, NULL)
 GIVES_OBJECT(call_c_method, METHOD, a)
-GIVES_OBJECT(next_or_stop, 1, a)
 GIVES_OBJECT(PyIter_Next, 1, a)
 GIVES_OBJECT(PyObject_GetIter, 1, NULL)
 GIVES_OBJECT(PyObject_GetAttr, 2, NULL)
@@ -146,9 +151,10 @@ int export_protocols(PyObject *runtime)
         CHECKED(PyObject_IsTrue, "ref -> i32", ANYTHING | PROTOCOL),
         CHECKED(length_of, "ref -> i64", ANYTHING | PROTOCOL),
         CHECKED(PyObject_GetIter, "ref -> ref", ANYTHING | PROTOCOL),
-        /* NULL if the iterator is exhausted or has raised, which has_raised tells apart. */
+        /* These two give NULL at the end or after an error, which has_raised tells apart. */
         CHECKED(PyIter_Next, "ref -> ref", (ANYTHING & ~FAILS) | PROTOCOL),
-        CHECKED(next_or_stop, "ref -> ref", ANYTHING | PROTOCOL),
+        ROUTINE(next_of_any, "ref -> ref", (ANYTHING & ~FAILS) | PROTOCOL),
+        ROUTINE(next_or_stop, "ref -> ref", ANYTHING | PROTOCOL),
         CHECKED(PyObject_GetAttr, "ref ref -> ref", ANYTHING | PROTOCOL),
         CHECKED(PyObject_SetAttr, "ref ref ref -> i32", ANYTHING | PROTOCOL),
         CHECKED(PyObject_GenericSetAttr, "ref ref ref -> i32", ANYTHING),

@@ -176,7 +176,7 @@ def test_a_generator_that_yields_within_try_is_left_to_the_interpreter():
             log.append(item)
         return log
 
-    assert "PyIter_Next" in Inferred(work, []).text
+    assert "next_of_any" in Inferred(work, []).text
     assert agree(work, []) == [1, "closed"]
 
 

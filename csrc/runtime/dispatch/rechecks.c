@@ -9,10 +9,11 @@
 
 typedef struct {
     Entry *entry;
-    bool has_raised, skips_next;
+    PyObject *error; /* the last that a test has raised, or NULL */
+    bool skips_next;
 } Call;
 
-/* This thread's innermost call. It owns the entry, since greenlets can end calls out of order. */
+/* This thread's innermost call. It owns its objects, since greenlets can end calls out of order. */
 static _Thread_local Call current;
 
 /* Gives 1 if those of one owner all hold. If not, it leaves the one that does not in `*failed`. */
@@ -91,7 +92,15 @@ static int recheck_entry(Entry *entry)
     return -1;
 }
 
-/* It raises only once, so that `finally` blocks run to their ends. */
+static void keep_error(void)
+{
+    PyObject *error = PyErr_GetRaisedException();
+    Py_XSETREF(current.error, Py_NewRef(error));
+    PyErr_SetRaisedException(error);
+}
+
+/* It does not raise again until the program has let go of the last error, so that `finally` blocks
+ * run to their ends. */
 int recheck(void)
 {
     Call call = current;
@@ -101,11 +110,13 @@ int recheck(void)
             return 0;
         }
     }
-    int status = call.entry && !call.has_raised ? recheck_entry(call.entry) : 0;
+    bool is_raising = call.error != NULL && Py_REFCNT(call.error) > 1;
+    int status = call.entry && !is_raising ? recheck_entry(call.entry) : 0;
     if (status < 0) {
-        current.has_raised = true;
+        keep_error();
+    } else if (!is_raising) {
+        forget_python_calls();
     }
-    forget_python_calls();
     return status;
 }
 
@@ -136,16 +147,19 @@ PyObject *run_entry(Entry *entry, PyObject *const *arguments)
         forget_python_calls();
     }
     PyObject *result = entry->run(arguments);
-    bool is_told = call->has_raised && !result && PyErr_ExceptionMatches(PyExc_RuntimeError);
-    bool may_be_stale = (entry->runs_python || call->has_raised) && result != mismatch;
-    Entry *ended = call->entry;
+    Call ended = *call;
     *call = outer;
+    bool is_told = ended.error && !result && PyErr_ExceptionMatches(PyExc_RuntimeError);
+    bool may_be_stale = (entry->runs_python || ended.error) && result != mismatch;
     if (may_be_stale && !is_told) {
         result = unless_failed(recheck_entry(entry), result);
     }
     if (outer.entry != NULL) {
         note_python_call();
     }
-    Py_XDECREF(ended);
+    Py_XDECREF(ended.entry);
+    if (ended.error != NULL) {
+        release_object(ended.error);
+    }
     return result;
 }

@@ -167,6 +167,23 @@ def test_a_method_that_a_random_generator_is_given_stops_the_call():
         call(load)
 
 
+@pytest.mark.parametrize("step", ["next(given)", "for _ in given: break"])
+def test_a_generator_behind_an_iterator_of_c(step):
+    module, hook, seen, call = prepared(step, "helper()", flip_helper)
+    turns = enumerate(setattr(module, "helper", each) for each in [lambda: 1, module.helper] * 2)
+    hook.flips = [turns.__next__]
+    assert_stops_and_then_sees(lambda: call(turns), hook, seen, "helper")
+
+
+@pytest.mark.parametrize(("then", "passes"), [("repr(hook)", 0), ("pass", 2)])
+def test_an_error_that_is_swallowed_is_raised_again(then, passes):
+    step = "try: hook in {1: 2}\n        except Exception: pass\n        " + then
+    _, _, seen, call = prepared(step, "helper()", flip_helper)
+    with pytest.raises(RuntimeError, match="helper was replaced"):
+        call()
+    assert len(seen) == passes
+
+
 def test_new_bases_stop_the_call():
     class Open:
         pass
@@ -182,17 +199,13 @@ def test_new_bases_stop_the_call():
         packed.jit(lambda door, close: (close(), isinstance(door, Closed)))(Door(), close)
 
 
-def test_a_handler_cannot_hide_the_error_and_a_finally_block_runs_to_its_end():
-    step = (
-        "try: hook in {1: 2}\n"
-        "        except Exception: pass\n"
-        "        finally: repr(hook); given.append(0)"
-    )
+def test_a_finally_block_runs_to_its_end():
+    step = "try: hook in {1: 2}\n        finally: repr(hook); given.append(0)"
     _, _, _, call = prepared(step, "helper()", flip_helper)
     ended = []
     with pytest.raises(RuntimeError, match="helper was replaced"):
         call(ended)
-    assert ended == [0, 0]
+    assert ended == [0]
 
 
 def test_an_exception_that_the_old_value_caused_does_not_escape_alone():

@@ -39,7 +39,8 @@ def advance(c: Context, iterator: Value, exhausted: ir.Block) -> tuple[Value, Va
             return Tuple.of(stepped)
         if member.type == ANY:
             c.assumptions.refute("no foreign calls")
-        item, ended = c.routine("PyIter_Next", member), ir.Block()
+        routine = "next_of_any" if member.type == ANY else "PyIter_Next"
+        item, ended = c.routine(routine, member), ir.Block()
         with c.within(ended):
             c.routine("has_raised")
             c.jump(exhausted)

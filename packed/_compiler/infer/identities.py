@@ -81,14 +81,14 @@ class Identities(Statements):
         return self.split(value, made) if any(map(is_told_apart, value.type.members)) else value
 
     def _with_tokens(self, value: Value) -> Value:
-        """A frozen record can only be told from its copies if it holds a NaN."""
+        """A record that equals its copies can only be told from them if it holds a NaN."""
         held, atoms = value.type, [*value.atoms]
         if not isinstance(held, ty.Composite) or ir.NEW_TOKEN not in atoms:
             return value
         for part, (_, span) in zip(value.parts, held.spans, strict=True):
             atoms[span] = self._with_tokens(part).atoms
         if held.has_token and atoms[-1] is ir.NEW_TOKEN:
-            is_record = isinstance(held, ty.Unboxed) and not held.has_identity
+            is_record = isinstance(held, ty.Unboxed) and held.equals_its_copies
             floats = [ir.Literal("f64", 0.0), *(it for it in atoms[:-1] if it.kind == "f64")]
             atoms[-1] = self.emit("token", "f64", *(floats if is_record else ()))
         return Value(held, *atoms)

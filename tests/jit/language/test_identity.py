@@ -264,3 +264,40 @@ def test_objects_that_are_no_longer_used_are_freed_during_the_call():
         assert tracemalloc.get_traced_memory()[1] < 200_000
     finally:
         tracemalloc.stop()
+
+
+class Unequal(NamedTuple):
+    a: int
+
+    def __eq__(self, other):
+        return False
+
+    __hash__ = tuple.__hash__
+
+
+class Ticket(PackedObject, frozen=True, eq=False):
+    a: i32
+
+
+class Stubborn(PackedObject, frozen=True):
+    a: i32
+
+    def __eq__(self, other):
+        return False
+
+    def __hash__(self):
+        return 1
+
+
+@pytest.mark.parametrize("cls", [Unequal, Ticket, Stubborn])
+def test_an_instance_that_no_copy_equals_is_found_where_it_was_put(cls):
+    def work(given, holder):
+        made, seen = cls(1), set()
+        for _ in range(3):
+            seen.add(made)
+            seen.add(cls(1))
+        found = made in [made], made in (made,), [made] == [made], cls(1) in [made]
+        return *found, len(seen), given in holder
+
+    given = cls(2)
+    assert packed.jit(work)(given, [given]) == (True, True, True, False, 4, True)

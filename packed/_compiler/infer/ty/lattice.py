@@ -372,7 +372,12 @@ class Unboxed(Composite):
 
     @property
     def has_token(self) -> bool:
-        return not issubclass(self.classes[0], tuple)
+        return not (issubclass(self.classes[0], tuple) and self.equals_its_copies)
+
+    @property
+    def equals_its_copies(self) -> bool:
+        """Whether nothing but `is` or a NaN can tell a copy from the original."""
+        return self.classes[0].__eq__ is vars(tuple)["__eq__"]
 
     @property
     def field_names(self) -> tuple[str, ...]:

@@ -253,7 +253,7 @@ def _tuple_fields(cls: type) -> tuple[str, ...] | None:
     """Of a class that `namedtuple` or `NamedTuple` has made."""
     made_by = getattr(getattr(vars(cls).get("__new__"), "__func__", None), "__module__", None) or ""
     is_made = cls.__base__ is tuple and made_by.startswith("namedtuple_")
-    if not is_made or not vars(cls).keys().isdisjoint(["__init__", "__del__"]):
+    if not is_made or not vars(cls).keys().isdisjoint(["__init__", "__del__", "__eq__"]):
         return None
     names: tuple[str, ...] = vars(cls)["_fields"]
     are_plain = all(type(vars(cls).get(name)) is _ITEM_GETTER for name in names)

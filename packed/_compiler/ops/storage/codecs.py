@@ -16,6 +16,7 @@ from packed._compiler.ops.storage import places, rows
 from packed._compiler.ops.storage.places import Instance, Location, Payload, Slot, locate
 from packed._containers.sequences import Array, array_class
 from packed._core import Field, TypeInfo
+from packed._records.comparing import compares_fields, holds_identities
 from packed._records.dialects import is_named_tuple
 
 _EXACT_AS_FLOATS = ty.Int(-(2**53), 2**53)
@@ -295,6 +296,11 @@ class Frozen(ty.Unboxed):
     @property
     def field_names(self) -> tuple[str, ...]:
         return tuple(field.name for field in self.info.fields)
+
+    @property
+    def equals_its_copies(self) -> bool:
+        is_by_value = compares_fields(self.info, "__eq__") and not holds_identities(self.info)
+        return is_by_value and not self.has_identity
 
     def reboxed(self) -> ty.Type:
         return super().reboxed() if self.info.ordinary else Instance((self.info.cls,))

@@ -8,7 +8,7 @@ import sys
 from functools import partial
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, boolean, integer, need, rule, ty
+from packed._compiler.infer import Context, Value, boolean, constant, integer, need, rule, ty
 from packed._compiler.infer.resuming import returns_nothing
 from packed._compiler.stdlib import iterables
 
@@ -68,6 +68,11 @@ def is_complex(c: Context, total: Value) -> Value:
     if all(each.cls not in (complex, None) for each in total.type.members):
         return boolean(False)
     return c.apply(operator.is_, c.apply(type, total), complex)
+
+
+@rule(iterables.is_word, ty.Number)
+def is_word(c: Context, item: Value) -> Value:
+    return c.apply(operator.is_, c.apply(type, item), constant(int))
 
 
 @rule(iterables.is_pythons_float, ty.Float)

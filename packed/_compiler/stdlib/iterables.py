@@ -50,6 +50,11 @@ def total(items: Iterable[float], start: float) -> float:
     return start
 
 
+def is_word(item: object) -> bool:
+    """Whether it is an int that `sum` adds in a machine word. A wider one ends its run."""
+    return type(item) is int and -(2**63) <= item < 2**63
+
+
 def is_pythons_float(item: object) -> bool:
     """Unlike the test itself, this has a fast form that tells NumPy's floats apart."""
     return type(item) is float
@@ -66,9 +71,9 @@ def compensated_total(items: Iterable[float], start: complex) -> complex:
     Only a run of ints may come before that. From 3.14 on, one of complex numbers may follow.
     """
     lost = lost_imag = 0.0
-    is_plain = type(start) is int or type(start) is float or (_IS_NEWER and is_complex(start))
+    is_plain = is_word(start) or type(start) is float or (_IS_NEWER and is_complex(start))
     for item in items:
-        is_int, is_float = type(item) is int or type(item) is bool, is_pythons_float(item)
+        is_int, is_float = is_word(item) or type(item) is bool, is_pythons_float(item)
         if is_plain and type(start) is float and (is_float or (_IS_NEWER and is_int)):
             addend = float(item)
             rounded = start + addend  # `_lost_in` is written out, which is quicker to compile
@@ -95,7 +100,7 @@ def add_unusual(
         return start + item, lost, lost_imag, True
     if type(start) is complex and isinstance(item, int | float):
         return start + float(item), lost + _lost_in(start.real, float(item)), lost_imag, True
-    if type(start) is float and isinstance(item, int):
+    if type(start) is float and isinstance(item, int) and (_IS_NEWER or -(2**63) <= item < 2**63):
         lost += _lost_in(start, float(item)) if _IS_NEWER else 0.0
         return start + float(item), lost, lost_imag, True
     total = restored(start, lost, lost_imag) + item

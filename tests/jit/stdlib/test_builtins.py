@@ -482,3 +482,10 @@ def test_stop_iteration_from_the_function_ends_a_map_or_filter(lazily):
         return list(lazily(lambda _: next(supply), range(1, 9)))
 
     assert agree(work, 4) == [1, 2, 3]
+
+
+def test_an_int_wider_than_a_word_ends_the_compensation_of_a_sum():
+    work, wide = packed.jit(lambda items, start: sum(items, start)), 2**70
+    for items in [wide, -wide, 0.1, 0.2, 0.3], [0.5, wide, -float(wide), 0.1, 0.2, 0.3]:
+        assert work(items, 0) == sum(items)
+    assert work([-float(wide), 0.1, 0.2, 0.3], wide) == sum([-float(wide), 0.1, 0.2, 0.3], wide)

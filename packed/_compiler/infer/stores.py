@@ -56,8 +56,10 @@ class Stores:
 
     @cached_property
     def _own_modules(self) -> list[Namespace]:
+        """This package is never the program's own, even if it is run from a checkout."""
         modules = (vars(each) for each in list(sys.modules.values()) if type(each) is ModuleType)
-        return [each for each in modules if not is_library_module(each)]
+        found = (each for each in modules if not is_library_module(each))
+        return [each for each in found if not str(each.get("__name__")).startswith("packed.")]
 
     @cached_property
     def _handlers(self) -> list[object]:

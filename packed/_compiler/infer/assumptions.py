@@ -74,6 +74,8 @@ class Assumptions:
         else:
             is_steady = all(self.holds("not set", id(base), name) for base in cls.__mro__[:-1])
             is_steady &= self.holds("lasts", id(cls), name) and not replaces_itself(found, name)
+            for base in () if is_guess else cls.__mro__[:-1]:
+                is_steady &= self.holds("not patched", base.__name__, name)
         if not is_steady:
             return Varying(found)
         # Whether data must last depends on how it is read.

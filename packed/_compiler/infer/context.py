@@ -10,7 +10,7 @@ from functools import partial
 
 from packed import _core
 from packed._compiler import ir
-from packed._compiler.infer.assumptions import Assumptions, is_mutable_class
+from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.builder import Unreachable
 from packed._compiler.infer.intervals import IntBuilder
 from packed._compiler.infer.ty import lattice, scalars
@@ -85,10 +85,6 @@ class Context(IntBuilder, ABC):
     @abstractmethod
     def is_assigned(self, source: Source, owner: object, name: str, is_data: bool) -> bool:
         """Whether some function of the program may assign the name, be it compiled or not."""
-
-    @abstractmethod
-    def is_patched(self, cls: type, name: str) -> bool:
-        """Whether the program may replace the method by its name, as `mock.patch` does."""
 
     @abstractmethod
     def is_left_to_python(self, function: object) -> bool:
@@ -237,8 +233,6 @@ class Context(IntBuilder, ABC):
         self.do("keep", *(each.atom for each in changing))
 
     def class_attribute(self, cls: type, name: str, is_guess: bool = False) -> object:
-        if not is_guess and is_mutable_class(cls) and self.is_patched(cls, name):
-            self.assumptions.refute("lasts", id(cls), name)
         return self.assumptions.class_attribute(cls, name, is_guess)
 
     def guess(self, given: ir.Atom | Value, likely: Type | None) -> Value:

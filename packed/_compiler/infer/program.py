@@ -24,7 +24,7 @@ from packed._compiler.infer.body import Body, Frame
 from packed._compiler.infer.builder import Unreachable
 from packed._compiler.infer.findings import Findings, describe
 from packed._compiler.infer.resuming import Resuming
-from packed._compiler.infer.stores import Namespace
+from packed._compiler.infer.stores import Namespace, patched_by
 from packed._compiler.infer.table import ask
 from packed._compiler.infer.ty import Value
 from packed._compiler.options import Options
@@ -199,6 +199,8 @@ class Inference(Resuming):
 
     def scope_of(self, code: CodeType, namespace: dict[str, object], options: Options) -> ty.Scope:
         key = id(code), id(namespace), options
+        for owner, name in () if key in self.program.scopes else patched_by(code, namespace):
+            self.assumptions.refute("not patched", owner, name)
         return self.program.scopes.setdefault(key, ty.Scope(code, namespace, options))
 
     def tag_of(self, member: ty.Type) -> ir.Literal:
@@ -217,18 +219,11 @@ class Inference(Resuming):
                 hints[key] = wider.widened()
                 self.program.worklist |= self.program.readers[key]
 
-    @property
-    def _home(self) -> dict[str, object]:
-        return self.scope.namespace if self.instance else self.program.home
-
     def is_assigned(self, source: Source, owner: object, name: str, is_data: bool) -> bool:
         if not self.assumptions.holds("lasts", id(owner), "" if source == "cell" else name):
             return True
-        return self.assumptions.stores.may_assign(self._home, source, owner, name, is_data)
-
-    def is_patched(self, cls: type, name: str) -> bool:
-        homes = self._home, self.program.home
-        return any(self.assumptions.stores.may_patch(each, cls, name) for each in homes)
+        home = self.scope.namespace if self.instance else self.program.home
+        return self.assumptions.stores.may_assign(home, source, owner, name, is_data)
 
     def unwatched(self, value: object, expected: ty.Type) -> Value:
         self.program.unwatched[id(value)] = ir.ObjectAddress("ptr", value), expected

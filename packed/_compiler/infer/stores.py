@@ -52,7 +52,6 @@ class Stores:
         self._code: dict[int, list[CodeType]] = {}  # by namespace
         self._importers: dict[int, list[Namespace]] = {}  # by module or class
         self._answers: dict[tuple[int, str], bool] = {}  # by owner and name
-        self._patched: dict[int, list[tuple[str, str]]] = {}  # by namespace
 
     @cached_property
     def _own_modules(self) -> list[Namespace]:
@@ -103,18 +102,6 @@ class Stores:
                     return True
         return False
 
-    def may_patch(self, home: Namespace, cls: type, name: str) -> bool:
-        """Whether code in `home` may replace a method whose name it has as a string."""
-        if id(home) not in self._patched:
-            setters = (each for each in self._code_of(home) if _SETTERS.intersection(each.co_names))
-            self._patched[id(home)] = [pair for code in setters for pair in _named_by_text(code)]
-        owners = (owner for owner, each in self._patched[id(home)] if each == name)
-        return any(
-            owner == base.__name__ or home.get(owner) is base
-            for owner in owners
-            for base in cls.__mro__
-        )
-
     def _importers_of(self, subject: object) -> list[Namespace]:
         if (key := id(subject)) not in self._importers:
             found = (each for each in self._own_modules if key in map(id, list(each.values())))
@@ -143,6 +130,13 @@ def replaces_itself(method: object, name: str) -> bool:
     if type(method) is not FunctionType or not is_library_file(method.__code__.co_filename):
         return False
     return _assigns(method.__code__, "class attribute", name)
+
+
+def patched_by(code: CodeType, namespace: Namespace) -> Iterator[tuple[str, str]]:
+    """The names of the classes and methods that it may replace by text, as with `mock.patch`."""
+    for owner, name in _named_by_text(code) if _SETTERS.intersection(code.co_names) else ():
+        cls = namespace.get(owner)
+        yield cls.__name__ if isinstance(cls, type) else owner, name
 
 
 def _named_by_text(code: CodeType) -> Iterator[tuple[str, str]]:

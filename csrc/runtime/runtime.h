@@ -61,16 +61,9 @@ void release_object(PyObject *object);
 /* memory/allocation.c. For the end of each call. */
 void finish_allocating(void);
 
-/* memory/serials.c. Each call opens its own, and meanwhile keeps those of the call around it. */
-typedef struct {
-    struct SerialEntry *entries; /* a hash table, which is null until an object has a number */
-    size_t size, used;
-    bool is_open;
-    bool has_failed; /* memory ran out where that could not be raised */
-} Serials;
-
-Serials open_serials(void);
-void close_serials(Serials outer);
+/* memory/serials.c. For the start and end of each call. The second takes what the first gave. */
+size_t open_serials(void);
+void close_serials(size_t first);
 
 /* One for each file. */
 int export_allocation(PyObject *runtime);

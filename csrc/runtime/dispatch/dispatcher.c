@@ -396,7 +396,7 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t count, PyObj
     PyObject *result = NULL;
     Outcome outcome;
     int rounds = 0, compilations = 0;
-    Serials outer = open_serials();
+    size_t first_serial = open_serials();
     calls_in_progress++;
     do {
         bool may_compile = compilations < MOST_COMPILATIONS && rounds++ < MOST_VERSIONS;
@@ -404,7 +404,7 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t count, PyObj
         compilations += outcome == COMPILED;
     } while (outcome == COMPILED || outcome == OVERTAKEN);
     calls_in_progress--;
-    close_serials(outer);
+    close_serials(first_serial);
     Py_LeaveRecursiveCall();
     finish_allocating();
     return outcome == INTERPRET ? interpret(self, args, count, keywords) : result;

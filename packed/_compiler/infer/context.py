@@ -393,6 +393,14 @@ class Context(IntBuilder, ABC):
         fresh = [self.emit("token", each.kind, each) for each in value.tokens]
         return Value(value.type, *value.atoms[: len(value.atoms) - len(fresh)], *fresh)
 
+    def as_plain_float(self, value: Value) -> Value:
+        """The float itself, unless it is a NaN whose object is NumPy's."""
+        if value.type != scalars.F64_FIELD or self.assumptions.holds("no float64 is unboxed"):
+            return value
+        serial = self.emit("serial", "i64", value.atom, detail="checked")
+        flag = self.binary("and", serial, ir.from_runtime("SERIAL_OF_OTHER_CLASS"))
+        return self.either(self.nonzero(flag), lambda: self.afresh(value), lambda: value)
+
     def standing_for(self, reference: ir.Atom, value: Value) -> Value:
         """What was unboxed from the object, so that its tokens are that object's."""
         own = [self.emit("token", each.kind, each, reference) for each in value.tokens]

@@ -1,17 +1,23 @@
 """Serial numbers, by which the copies of a value in registers are boxed as one object.
 
-Python's collections compare by identity first, so it matters which object a NaN is. A NaN gets a
-number when it is unboxed, or when it is boxed or copied while it is still to be used. Boxing gives
-the object that has the number, and makes one only for the first copy. Any other float has the
-number 0. A view or a frozen instance has the identity of its token, which is a NaN that it carries.
+Python's collections compare by identity first, so it matters which object a NaN is:
+
+    x = point.a          x = load ...
+    items = [x]          n = ensure_serial 0, x       a new number if x is a NaN, and otherwise 0
+                         numbered_float x, n          makes an object, which is kept under n
+    return x in items    numbered_float x, n          gives that object again
+
+A NaN gets a number when it is unboxed, or when it is boxed or copied while it is still to be used.
+A view or a frozen instance has the identity of its token, which is a NaN that it carries.
 
 Few floats can be boxed twice, and only those are given a variable for their number. This comes
-before every other pass, while two variables are still two objects.
+before every other pass, while two variables are still two objects. `Flows` finds where floats go,
+`Plan` chooses those that need a number, and `Numberer` writes the code.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from enum import Enum, auto
 from functools import partial
@@ -21,6 +27,7 @@ from packed._compiler import ir
 from packed._compiler.ir import markers
 
 _NO_SERIAL = ir.word(0)
+_MOST_CARRIED = 12  # numbers that a block takes as parameters for variables from before it
 _BOXERS = ("box_float", "object_or_float")
 # A place that floats flow through: a variable, a function with the index of a result, or the
 # `Access` to a word of generators' frames.
@@ -142,7 +149,7 @@ class Plan:
         self.sharing = defaultdict[ir.Operation, dict[ir.Atom, None]](dict)
         # A callee gives back the number that a parameter has gained, so that the caller need not
         # make one beforehand. These are the variables that wait for each such parameter.
-        self.waiting: dict[Node, list[Node]] = {}
+        self.waiting: dict[Node, dict[Node, None]] = {}
         pending = [each for each in told_apart if each in flows.homes]
         for variable in pending:
             if flows.homes[variable][0] not in flows.threaded:
@@ -156,6 +163,13 @@ class Plan:
         constants = filter(_is_nan, self.wanted)
         starts = *self.changing, *self.wanted.intersection(flows.unboxed), *constants
         self.numbered = {*ir.reachable(starts, targets.__getitem__)}
+        self.eager = self._crowded()  # these get their numbers where they are defined
+
+    def _crowded(self) -> set[Node]:
+        """Those that are live with so many others that carrying them all would be quadratic."""
+        counts = Counter(block for each in self.changing for block in self.live[each])
+        full = {block for block, count in counts.items() if count > _MOST_CARRIED}
+        return {each for each in self.changing if not full.isdisjoint(self.live[each])}
 
     def _find_sharing(self, variable: Node) -> list[Node]:
         """Notes the uses that it outlives. Gives the parameters that must now be given back."""
@@ -184,11 +198,11 @@ class Plan:
             if target not in self.waiting:
                 found.append(target)
                 self._give_back(target)
-            self.waiting[target].append(variable)
+            self.waiting[target][variable] = None
         return found
 
     def _give_back(self, parameter: Node) -> None:
-        self.waiting[parameter] = []
+        self.waiting[parameter] = {}
         for block in self.flows.flows[self.flows.homes[parameter][0]].blocks:
             if block.terminator.opcode == "return":
                 self.flows.uses[parameter].append(
@@ -204,7 +218,7 @@ class Numberer:
         self.carried = defaultdict[ir.Block, list[ir.Atom]](list)
         for variable in plan.changing:
             assert isinstance(variable, ir.Variable)
-            for block in plan.live[variable]:
+            for block in () if variable in plan.eager else plan.live[variable]:
                 self.carried[block].append(variable)
         flows = plan.flows.flows
         self.parameters = {b: [*b.parameters] for flow in flows.values() for b in flow.blocks}
@@ -223,8 +237,11 @@ class Numberer:
             own = (each for each in self.parameters[block] if each in self.numbered)
             for variable in (*own, *self.carried.get(block, ())):
                 block.parameters.append(self._set(variable, ir.Variable("i64")))
-            for operation in block.take_operations():
+            operations = block.take_operations()
+            self._number_eagerly(self.parameters[block])
+            for operation in operations:
                 self._add(operation, function)
+                self._number_eagerly(operation.results)
         ir.rename_uses(flow.blocks, self.names)
         returned = sum((function, at) in self.numbered for at in range(len(function.results)))
         function.results += ("i64",) * (returned + len(self._given_back(function)))
@@ -234,8 +251,16 @@ class Numberer:
         return [each for each in parameters if each in self.changing and each in self.plan.waiting]
 
     def _set(self, variable: ir.Atom, serial: ir.Variable) -> ir.Variable:
-        (self.present if variable in self.changing else self.steady)[variable] = serial
+        may_change = variable in self.changing and variable not in self.plan.eager
+        (self.present if may_change else self.steady)[variable] = serial
         return serial
+
+    def _ensure(self, variable: ir.Atom) -> None:
+        self._set(variable, self.out.emit("ensure_serial", "i64", self._serial(variable), variable))
+
+    def _number_eagerly(self, defined: Iterable[ir.Variable]) -> None:
+        for each in filter(self.plan.eager.__contains__, defined):
+            self._ensure(each)
 
     def _serial(self, atom: ir.Atom) -> ir.Atom:
         if isinstance(atom, ir.Literal) and _is_nan(atom):
@@ -252,7 +277,8 @@ class Numberer:
     def _add(self, operation: ir.Operation, function: ir.Function) -> None:
         out, operands, first = self.out, operation.operands, len(self.out.block.operations)
         for each in self.plan.sharing.get(operation, ()):
-            self._set(each, out.emit("ensure_serial", "i64", self._serial(each), each))
+            if each not in self.plan.eager:
+                self._ensure(each)
         if (handler := operation.on_error) is not None:
             if handler in self.carried:
                 operation.on_error = ir.jumping_to(ir.Edge(handler, self._carried_to(handler)))
@@ -319,7 +345,8 @@ class Numberer:
         call.results += tuple(self._set(each, ir.Variable("i64")) for each in results)
         for parameter in self._given_back(call.callee):
             call.results += (serial := ir.Variable("i64"),)
-            if (argument := arguments[parameter]) in self.plan.waiting[parameter]:
+            argument = arguments[parameter]
+            if argument in self.plan.waiting[parameter] and argument not in self.plan.eager:
                 self._set(argument, serial)
 
     def _follow_access(self, operation: ir.Operation) -> None:

@@ -4,6 +4,7 @@ import heapq  # noqa: F401, as the programs use it
 import math
 import re
 import tracemalloc
+import weakref
 from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -301,3 +302,150 @@ def test_an_instance_that_no_copy_equals_is_found_where_it_was_put(cls):
 
     given = cls(2)
     assert packed.jit(work)(given, [given]) == (True, True, True, False, 4, True)
+
+
+def peak_memory(function, *arguments):
+    function(*arguments)
+    tracemalloc.start()
+    try:
+        function(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_missing_value_costs_little_more_than_its_object():
+    @packed.jit
+    def work(numbers):
+        first, second = [], []
+        for number in numbers:
+            first.append(number)
+            second.append(number)
+        return first, second
+
+    assert peak_memory(work, Array[f64]([math.nan] * 30_000)) < 120 * 30_000
+
+
+def test_views_that_were_dropped_do_not_pile_up_their_containers():
+    @packed.jit
+    def work(count):
+        for _ in range(count):
+            point, items = Array[Point].zeros(10_000)[0], []
+            put(items, point)
+            put(items, point)
+        return items
+
+    first, second = work(50)
+    assert first is second
+    assert peak_memory(work, 50) < peak_memory(work, 6) + 10_000
+
+
+def test_a_finalizer_may_call_compiled_code_while_objects_are_dropped():
+    twice, results = packed.jit(lambda p: [x := p.a, x, put_often([], x, 1)]), []
+
+    def finalize():
+        results.append(len({*twice(Point(math.nan, 0.0))}))
+
+    def make():
+        points = Array[Point]([(math.nan, 0.0)])
+        weakref.finalize(points, finalize)
+        return points
+
+    @packed.jit
+    def work(make, count):
+        kept = []
+        for step in range(count):
+            point, items = make()[0], []
+            number = point.a
+            for each in items, kept if step % 7 == 0 else items:
+                put(each, point)
+                put(each, number)
+            if step % 7 == 0:
+                kept += items
+        return kept
+
+    kept = [*map(id, work(make, 700))]
+    assert (kept[::4], kept[1::4]) == (kept[2::4], kept[3::4])
+    assert len({*kept}) == 200
+    assert results == [1] * 700
+
+
+def test_a_call_from_within_a_call_frees_its_objects():
+    inner = packed.jit(lambda points: (put(items := [], point := points[0]), put(items, point)))
+
+    def is_freed():
+        points = Array[Point].zeros(1)
+        inner(points)
+        reference = weakref.ref(points)
+        del points
+        return reference() is None
+
+    assert packed.jit(lambda call: call())(is_freed.__call__) is True
+
+
+@pytest.mark.parametrize("order", ["abab", "abba", "ababab", "ababba"])
+def test_calls_that_take_turns_in_one_thread_keep_their_numbers(order):
+    greenlet = pytest.importorskip("greenlet")
+
+    @packed.jit
+    def work(p, pause, count):
+        items = [x := p.a]
+        for _ in range(count):
+            pause()
+            items.append(x)
+        return items.count(x)
+
+    given = Point(math.nan, 0.0), greenlet.getcurrent().switch, len(order) // 2 - 1
+    tasks = {name: greenlet.greenlet(lambda: work(*given)) for name in "ab"}
+    results = {name: tasks[name].switch() for name in order}
+    assert results == dict.fromkeys("ab", len(order) // 2)
+
+
+@pytest.mark.parametrize("cls", [float, np.float32, np.float64])
+def test_a_nan_that_is_converted_is_another_object_just_where_pythons_is(cls):
+    def work(x, p):
+        own = p.a
+        return x, own, float(x), float(own), +x, +own, np.float32(x), np.float64(x), np.float64(own)
+
+    def identities(results):
+        return [[each is other for other in results] for each in results]
+
+    given = cls("nan"), Point(math.nan, 0.0)
+    results = packed.jit(work)(*given)
+    assert identities(results) == identities(work(*given))
+    assert type(results[2]) is float
+
+
+def test_the_item_of_a_nan_from_numpy_is_pythons():
+    assert type(packed.jit(lambda x: x.item())(np.float64("nan"))) is float
+
+
+def crowd(count):
+    """A body in which that many floats are live across that many branches."""
+    lines = ["items = []", *(f"x{at} = p.a * {at}" for at in range(count))]
+    lines += [f"if flag != {at}: put(items, x{at})" for at in range(count)]
+    lines += [f"items.append(x{at})" for at in range(count)]
+    return "\n".join([*lines, "return items, x, y"])
+
+
+def test_many_nans_that_are_live_at_once_keep_their_objects():
+    check("put([], x)\n" + crowd(20), "given", "x")
+
+
+def test_the_numbers_of_many_floats_grow_no_faster_than_the_code(monkeypatch):
+    from packed._compiler import ir, transforms
+
+    def counting(entry):
+        before = parameters(entry)
+        add_serials(entry)
+        added.append(parameters(entry) - before)
+
+    def parameters(entry):
+        functions = ir.reachable_functions(entry)
+        return sum(len(block.parameters) for each in functions for block in each.blocks())
+
+    added, add_serials = [], transforms.add_serials
+    monkeypatch.setattr(transforms, "add_serials", counting)
+    for count in 6, 60:
+        check(crowd(count), "flag", "flag")
+    assert 0 < added[-1] <= 15 * added[0]

@@ -72,6 +72,8 @@ class Scalar(ty.Type):
         item = SCALARS[self.exact]
         c.leave_unless(c.has_class(reference, self.exact), otherwise)
         found = item.codec.load(c, Location.at(c, c.offset(reference, _VALUE), ir.FIXED), None)
+        if self.exact is np.float64:
+            c.assumptions.refute("no float64 is unboxed")
         number = c.standing_for(reference, from_item(c, found, item))
         c.do("keep", reference)
         return number
@@ -152,7 +154,7 @@ def _truncated(c: Context, value: Value, item: Item) -> Value:
 
 @rule.for_each(SCALARS, ty.Real)
 def construct(cls: type[np.generic], c: Context, value: Value) -> Value:
-    return from_item(c, converted(c, value, SCALARS[cls]), SCALARS[cls])
+    return c.afresh(from_item(c, converted(c, value, SCALARS[cls]), SCALARS[cls]))
 
 
 @rule.for_each([*_ARITHMETIC, *COMPARISONS], ty.Single, ty.Real, either_order=True)
@@ -224,7 +226,9 @@ def as_pythons(c: Context, number: Value, *others: Value) -> Value:
         return Value(ty.ANY, c.interpret(np.generic.item, with_its_width(c, number), *others).atom)
     if isinstance(number.type, ty.Int):
         return Value(ty.Int(number.type.low, number.type.high), number.atom)
-    return Value(ty.BOOL, number.atom) if isinstance(number.type, ty.Bool) else c.as_float(number)
+    if isinstance(number.type, ty.Bool):
+        return Value(ty.BOOL, number.atom)
+    return c.afresh(c.as_float(number))
 
 
 @rule(isinstance, NumPyInt | NumPyBool | ty.Float, type, first=True)

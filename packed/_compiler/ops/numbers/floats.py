@@ -201,8 +201,8 @@ def compare(function: object, c: Context, left: Value, right: Value) -> Value:
     return c.usually(is_clear, rounded, ty.BOOL, function, left, right)
 
 
-rule(float, ty.Real)(lambda c, x: c.as_float(x, math_operands(c, x)[0]))
-rule(operator.pos, ty.Float)(lambda c, value: value)
+rule(float, ty.Real)(lambda c, x: c.as_float(c.as_plain_float(x), math_operands(c, x)[0]))
+rule(operator.pos, ty.Float)(lambda c, value: c.as_plain_float(value))
 rule(operator.neg, ty.Float)(lambda c, x: Value(x.type, negative(c, x.atom)))
 rule(operator.truth, ty.Float)(lambda c, value: boolean(c.compare("une", value.atom, 0.0)))
 rule(abs, ty.Float)(lambda c, value: Value(value.type, c.math("fabs", value.atom)))

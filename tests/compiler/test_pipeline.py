@@ -93,7 +93,7 @@ def test_a_counter_on_a_class_costs_one_compilation(libraries):
 
 def test_a_function_past_the_stated_size_is_refused():
     namespace = {}
-    exec("def huge(x):\n" + " x = x * x + x * x + x\n" * 40_000 + " return x", namespace)
+    exec("def huge(x):\n" + " x = x * x + x * x + x\n" * 45_000 + " return x", namespace)
     huge = namespace["huge"]
     size = len(huge.__code__.co_code)
     with pytest.raises(packed.CompileError, match=f"huge .* has {size:,} bytes.* is 1,000,000"):

@@ -98,14 +98,15 @@ def _is_idle(keep: ir.Operation, function: ir.Function) -> bool:
 
 
 def _passages(blocks: list[ir.Block]) -> set[ir.Block]:
-    """Those that lead on to a join, beyond which nothing can use their parameters."""
+    """Those whose only way on is to a join, beyond which nothing can use their parameters."""
     seen, ways_in = set(), defaultdict[ir.Block, list[ir.Block]](list)
     for block in blocks:
         seen.add(block)
         for edge in block.edges:
             if edge.block not in seen:
                 ways_in[edge.block].append(block)
-    return {block for each in ways_in.values() if len(each) > 1 for block in each}
+    sources = (block for each in ways_in.values() if len(each) > 1 for block in each)
+    return {block for block in sources if len(block.edges) == 1}
 
 
 def _fold_into_unwind(block: ir.Block) -> None:

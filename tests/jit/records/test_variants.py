@@ -1,6 +1,7 @@
 """Variants, optional fields, text and enums in compiled code."""
 
 import enum
+import math
 from typing import Annotated
 
 import pytest
@@ -239,3 +240,16 @@ def test_methods_return_none_or_one_of_several_records():
 def test_hasattr_goes_by_the_member():
     has_radius = packed.jit(lambda shapes, i: hasattr(shapes[i], "radius"))
     assert [agree(has_radius, shapes_in(Array), i) for i in range(3)] == [True, False, False]
+
+
+def test_a_value_is_kept_past_a_choice_whose_arms_turn_out_alike():
+    class Reading(packed.PackedObject):
+        base: packed.i32
+        level: packed.i64 | packed.f64
+
+    def work(reading):
+        base, level = reading.base, reading.level
+        return [max(level, level, math.pow(base, level))]
+
+    compiled = packed.jit(work)
+    assert [compiled(Reading(2, level)) for level in (3, 0.5)] == [[8.0], [2**0.5]]

@@ -1,6 +1,7 @@
 """Generated programs differ from the interpreter only as the manual's table allows."""
 
 import ctypes
+import sys
 
 import pytest
 
@@ -99,7 +100,11 @@ def retain(value):
     [
         (lambda rows: rows.__setitem__(1, rows[0]), "left, at"),
         (lambda rows: retain(rows[0]), "left reference counts"),
-        (lambda rows: retain([]), r"changes the count of \['blocks'\]"),
+        pytest.param(
+            lambda rows: retain([]),
+            r"changes the count of \['blocks'\]",
+            marks=pytest.mark.skipif(not sys.getallocatedblocks(), reason="malloc counts none"),
+        ),
     ],
     ids=["sharing", "count", "leak"],
 )
